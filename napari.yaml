@@ -1,0 +1,1 @@
+napari_ultra/napari.yaml

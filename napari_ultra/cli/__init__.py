@@ -1,0 +1,35 @@
+"""The `napari-ultra` command. Each public module here holds the command of its name."""
+
+import pkgutil
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import typer
+
+from napari_ultra import __version__
+from napari_ultra.errors import UltraError
+
+COMMANDS = [module.name for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"]
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command, and exit with its status. Paths alone, or nothing, mean `view`."""
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if words == ["--version"]:
+        typer.echo(f"napari-ultra {__version__}")
+        sys.exit(0)
+    if not words or words[0] not in (*COMMANDS, "--help"):
+        words.insert(0, "view")
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+    app.callback(help="Tumour cellularity from H&E breast slides. For research only.")(lambda: None)
+    # Only the command that was asked for is imported: start-up time counts.
+    for name in [words[0]] if words[0] in COMMANDS else COMMANDS:
+        app.command(name)(getattr(import_module(f"{__name__}.{name}"), name))
+    try:
+        app(words, prog_name="napari-ultra")
+    except UltraError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"Error: {place}{error.strerror or error}. Check the path, rights and free space.")

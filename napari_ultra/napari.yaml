@@ -1,0 +1,2 @@
+name: napari-ultra
+display_name: ULTRA

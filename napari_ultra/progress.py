@@ -1,0 +1,30 @@
+"""Long work is a generator: it yields progress, returns its result, and is cancelled by closing."""
+
+from collections.abc import Callable, Generator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import TypeAlias, TypeVar
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: str
+    done: int
+    total: int
+
+
+Work: TypeAlias = Generator[Progress, None, Result]
+
+
+def finish(work: Work[Result], on_progress: Callable[[Progress], object] | None = None) -> Result:
+    """Run `work` to its end and return its result."""
+    with closing(work):
+        while True:
+            try:
+                progress = next(work)
+            except StopIteration as stop:
+                return stop.value
+            if on_progress is not None:
+                on_progress(progress)

@@ -1,0 +1,102 @@
+"""The ULTRA network in torch: one backbone, an MLP for each branch, fusion and two heads."""
+
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torchvision.models.resnet import BasicBlock, ResNet
+
+from napari_ultra.ultra.description import (
+    BACKBONE_BLOCKS,
+    BINS,
+    FEATURES,
+    MLP_WIDTHS,
+    PIXEL_MEAN,
+    PIXEL_STD,
+    Architecture,
+)
+from napari_ultra.ultra.model import Model, as_stored
+from napari_ultra.ultra.views import VIEWS
+
+
+class Backbone(ResNet):
+    def __init__(self, name: str) -> None:
+        super().__init__(BasicBlock, list(BACKBONE_BLOCKS[name]))
+        del self.fc
+        for label, values in (("pixel_mean", PIXEL_MEAN), ("pixel_std", PIXEL_STD)):
+            self.register_buffer(label, torch.tensor(values), persistent=False)
+
+    def feature_map(self, tiles: Tensor) -> Tensor:
+        """(n, y, x, RGB) on the 0 to 255 scale -> (n, FEATURES, y / 32, x / 32)."""
+        pixels = (tiles.to(self.pixel_mean.dtype) - self.pixel_mean) / self.pixel_std
+        values = self.conv1(pixels.contiguous().permute(0, 3, 1, 2))
+        values = self.maxpool(self.relu(self.bn1(values)))
+        return self.layer4(self.layer3(self.layer2(self.layer1(values))))
+
+    def forward(self, tiles: Tensor) -> Tensor:
+        return self.feature_map(tiles).float().mean(dim=(2, 3))
+
+
+class Heads(nn.Module):
+    """Everything after the backbone: equations 3 to 5."""
+
+    branch_weights: Tensor
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.mlps = nn.ModuleList(
+            nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise((FEATURES, *MLP_WIDTHS)))
+            for _ in architecture.branch_weights
+        )
+        self.distribution = nn.Linear(MLP_WIDTHS[-1], BINS)
+        self.regression = nn.Linear(MLP_WIDTHS[-1], 1)
+        weights = torch.tensor(architecture.branch_weights)
+        self.register_buffer("branch_weights", weights, persistent=False)
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """(n, branches, FEATURES) -> log probabilities (n, BINS) and the regression (n,)."""
+        opinions = []
+        for mlp, values in zip(self.mlps, features.unbind(dim=1), strict=True):
+            for layer in mlp.children():
+                values = layer(values).relu()
+            opinions.append(values)
+        fused = (torch.stack(opinions, dim=1) * self.branch_weights[:, None]).mean(dim=1)
+        return (
+            self.distribution(fused).float().log_softmax(dim=-1),
+            self.regression(fused)[:, 0].float().sigmoid(),
+        )
+
+
+class UltraNetwork(nn.Module):
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.backbone = Backbone(architecture.backbone)
+        self.heads = Heads(architecture)
+
+    @classmethod
+    def from_model(cls, model: Model) -> "UltraNetwork":
+        network = cls(model.description.architecture)
+        network.load_state_dict({name: torch.tensor(w) for name, w in model.weights.items()})
+        return network.eval()
+
+    def weights(self) -> dict[str, np.ndarray]:
+        """The weights, rounded as a model folder will round them."""
+        return {
+            name: as_stored(values.cpu().numpy()).astype(np.float32)
+            for name, values in self.state_dict().items()
+            if not name.endswith("num_batches_tracked")
+        }
+
+    def embed(self, tiles: Tensor) -> Tensor:
+        """(n, y, x, RGB) -> (n, branches, FEATURES), each branch with its fixed view."""
+        views = []
+        for view in VIEWS[: self.architecture.branches]:
+            flipped = tiles.flip(view.flipped_axes) if view.flipped_axes else tiles
+            views.append(flipped.transpose(1, 2) if view.transposed else flipped)
+        return self.embed_views(torch.stack(views, dim=1))
+
+    def embed_views(self, views: Tensor) -> Tensor:
+        """(n, branches, y, x, RGB) -> (n, branches, FEATURES)."""
+        return self.backbone(views.flatten(0, 1)).unflatten(0, views.shape[:2])

@@ -1,0 +1,47 @@
+"""From the two heads' outputs to a score and its interval."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_ultra.ultra.description import BINS, Architecture
+
+BIN_TC = np.linspace(0, 1, BINS)
+# No tile is certain to better than this, whatever its distribution says.
+_LEAST_DOUBT = 0.01
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What the model says of n tiles. Every TC is a fraction."""
+
+    tc: np.ndarray  # (n,)
+    tc_low: np.ndarray  # (n,), with tc_high the 90% interval
+    tc_high: np.ndarray  # (n,)
+    regression: np.ndarray  # (n,)
+    distribution: np.ndarray  # (n, BINS), over BIN_TC
+    branch_distributions: np.ndarray  # (n, branches, BINS)
+
+
+def label_distribution(tc: np.ndarray, sigma: float) -> np.ndarray:
+    """Equations 1 and 2: a normalised Gaussian over the bins. (...) -> (..., BINS)."""
+    squared = (BIN_TC - np.asarray(tc)[..., None]) ** 2
+    # Shifted by the nearest bin, so that sigma 0 is the one-hot limit and not 0 / 0.
+    density = np.exp((squared.min(axis=-1, keepdims=True) - squared) / (2 * max(sigma, 1e-6) ** 2))
+    return density / density.sum(axis=-1, keepdims=True)
+
+
+def read_tc(
+    distribution: np.ndarray, regression: np.ndarray, architecture: Architecture
+) -> np.ndarray:
+    """The paper's readout: the distribution's mode, averaged with the regression output."""
+    mode = BIN_TC[distribution.argmax(axis=-1)]
+    readouts = {"both": (mode + regression) / 2, "distribution": mode, "regression": regression}
+    return readouts[architecture.readout]
+
+
+def doubt(distribution: np.ndarray, tc: np.ndarray, sigma: float) -> np.ndarray:
+    """The distribution's spread about the score, less the spread that every label was given."""
+    squared = (BIN_TC - tc[:, None]) ** 2
+    excess = ((distribution - label_distribution(tc, sigma)) * squared).sum(axis=-1)
+    return np.sqrt(excess.clip(0) + _LEAST_DOUBT**2)

@@ -1,0 +1,33 @@
+"""The fixed view that each branch has of a tile at inference, so that a score is repeatable."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class View(NamedTuple):
+    """A symmetry of the square: flip `flipped_axes` of (n, y, x, RGB), then swap y and x."""
+
+    flipped_axes: tuple[int, ...]
+    transposed: bool
+
+
+VIEWS = (
+    View((), False),
+    View((1,), True),
+    View((2,), False),
+    View((1, 2), True),
+    View((1, 2), False),
+    View((2,), True),
+    View((1,), False),
+    View((), True),
+)
+
+
+def branch_views(tiles: np.ndarray, branches: int) -> np.ndarray:
+    """(n, y, x, RGB) -> (n, branches, y, x, RGB)."""
+    views = []
+    for view in VIEWS[:branches]:
+        flipped = np.flip(tiles, view.flipped_axes)
+        views.append(flipped.swapaxes(1, 2) if view.transposed else flipped)
+    return np.stack(views, axis=1)

@@ -1,0 +1,51 @@
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from napari_ultra.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of public slides and images, which is not part of the project."""
+    default = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("NAPARI_ULTRA_DATA", default))
+    if not folder.is_dir():
+        pytest.skip("no real data: set NAPARI_ULTRA_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model():
+    from napari_ultra import load_model
+
+    return load_model()
+
+
+@dataclass
+class Outcome:
+    status: int
+    stdout: str
+    stderr: str
+
+
+@pytest.fixture
+def command(capsys):
+    """Run `napari-ultra` in this process. A traceback fails the test."""
+
+    def run(*words):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(word) for word in words])
+        stdout, stderr = capsys.readouterr()
+        if isinstance(stop.value.code, str):
+            return Outcome(1, stdout, stderr + stop.value.code)
+        return Outcome(stop.value.code or 0, stdout, stderr)
+
+    return run
