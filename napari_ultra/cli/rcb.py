@@ -1,0 +1,26 @@
+import json
+from typing import Annotated
+
+import typer
+
+from napari_ultra.case.rcb import CLASS_MEANINGS, RcbInputs, rcb_class, rcb_text
+
+
+def rcb(
+    d1_mm: Annotated[float, typer.Option(help="Longest diameter of the tumour bed.")],
+    d2_mm: Annotated[float, typer.Option(help="The bed's diameter across that one.")],
+    cellularity_pct: Annotated[float, typer.Option(help="Share of the bed that is cancer.")],
+    in_situ_pct: Annotated[float, typer.Option(help="Share of that cancer that is in situ.")],
+    nodes: Annotated[int, typer.Option(help="Number of positive lymph nodes.")],
+    metastasis_mm: Annotated[float, typer.Option(help="Diameter of the largest metastasis.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Calculate the Residual Cancer Burden and its class."""
+    burden = RcbInputs(
+        d1_mm, d2_mm, cellularity_pct / 100, in_situ_pct / 100, nodes, metastasis_mm
+    ).rcb
+    name = rcb_class(burden)
+    if as_json:
+        typer.echo(json.dumps({"rcb": burden, "rcb_class": name}))
+    else:
+        typer.echo(f"RCB {rcb_text(burden)}, class {name} ({CLASS_MEANINGS[name]})")
