@@ -1,0 +1,12 @@
+"""Options of the commands that run a model."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+ModelFolder = Annotated[
+    Path | None, typer.Option(help="A model folder; by default, the shipped one.")
+]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Precision = Annotated[str, typer.Option(help="auto (int8 on a CPU, half on a GPU) or fp32.")]

@@ -1,0 +1,43 @@
+"""A slide and a model in, a map of tumour cellularity out."""
+
+from napari_ultra.scoring.grid import TileGrid, TileState
+from napari_ultra.scoring.images import ImageScore, predict_images
+from napari_ultra.scoring.map_file import read_score_map, write_score_map
+from napari_ultra.scoring.pipeline import score_slide, score_tiles
+from napari_ultra.scoring.regions import RegionScore
+from napari_ultra.scoring.result import (
+    is_result,
+    load_result,
+    result_slide_path,
+    save_result,
+    summary,
+    tiles_table,
+)
+from napari_ultra.scoring.runtime import Runtime, load_runtime
+from napari_ultra.scoring.score_map import ModelRecord, ScoreMap, SlideRecord, new_score_map
+from napari_ultra.scoring.tiles import read_tile
+
+__all__ = [
+    "ImageScore",
+    "ModelRecord",
+    "RegionScore",
+    "Runtime",
+    "ScoreMap",
+    "SlideRecord",
+    "TileGrid",
+    "TileState",
+    "is_result",
+    "load_result",
+    "load_runtime",
+    "new_score_map",
+    "predict_images",
+    "read_score_map",
+    "read_tile",
+    "result_slide_path",
+    "save_result",
+    "score_slide",
+    "score_tiles",
+    "summary",
+    "tiles_table",
+    "write_score_map",
+]

@@ -1,0 +1,131 @@
+"""Squares of one physical size, anchored at the slide's origin."""
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+# Less of a tile than this is rounding error.
+_LEAST_SHARE = 1e-9
+
+
+class TileState(IntEnum):
+    PENDING = 0
+    SCORED = 1
+    EMPTY = 2
+    EXCLUDED = 3
+    UNREADABLE = 4
+
+
+@dataclass(frozen=True)
+class TileGrid:
+    """The tiles of an image. The last row and column may be cut by the image's edge."""
+
+    width_px: int
+    height_px: int
+    spacing_um: tuple[float, float]  # x, y
+    tile_um: float
+
+    @property
+    def tile_width_px(self) -> float:
+        return self.tile_um / self.spacing_um[0]
+
+    @property
+    def tile_height_px(self) -> float:
+        return self.tile_um / self.spacing_um[1]
+
+    @property
+    def pixel_mm2(self) -> float:
+        return self.spacing_um[0] * self.spacing_um[1] / 1e6
+
+    @property
+    def tile_mm2(self) -> float:
+        return self.tile_um**2 / 1e6
+
+    @property
+    def image_box(self) -> shapely.Polygon:
+        return shapely.box(0, 0, self.width_px, self.height_px)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows and columns."""
+        return (
+            math.ceil(self.height_px / self.tile_height_px - 1e-6),
+            math.ceil(self.width_px / self.tile_width_px - 1e-6),
+        )
+
+    @property
+    def x_edges_px(self) -> np.ndarray:
+        return np.minimum(np.arange(self.shape[1] + 1) * self.tile_width_px, self.width_px)
+
+    @property
+    def y_edges_px(self) -> np.ndarray:
+        return np.minimum(np.arange(self.shape[0] + 1) * self.tile_height_px, self.height_px)
+
+    def box(self, row: int, col: int) -> tuple[float, float, float, float]:
+        """x, y, width and height of the part of a tile that lies on the image."""
+        x_px, y_px = col * self.tile_width_px, row * self.tile_height_px
+        return (
+            x_px,
+            y_px,
+            min(self.tile_width_px, self.width_px - x_px),
+            min(self.tile_height_px, self.height_px - y_px),
+        )
+
+    def tile_at(self, x_px: float, y_px: float) -> tuple[int, int] | None:
+        """The row and column under a point, or None off the image."""
+        if not (0 <= x_px < self.width_px and 0 <= y_px < self.height_px):
+            return None
+        rows, cols = self.shape
+        return (
+            min(int(y_px / self.tile_height_px), rows - 1),
+            min(int(x_px / self.tile_width_px), cols - 1),
+        )
+
+    def overlap_mm2(self, geometry: BaseGeometry | None = None) -> np.ndarray:
+        """The area that each tile shares with `geometry`, or with the image. (rows, cols)."""
+        if geometry is None:
+            return np.outer(np.diff(self.y_edges_px), np.diff(self.x_edges_px)) * self.pixel_mm2
+        on_image = geometry.intersection(self.image_box)
+        rings = shapely.get_rings(shapely.get_parts(shapely.orient_polygons(on_image)))
+        points, ring = shapely.get_coordinates(rings, return_index=True)
+        points = points / (self.tile_width_px, self.tile_height_px)
+        joined = ring[:-1] == ring[1:]
+        shares = _cell_shares(points[:-1][joined], points[1:][joined], self.shape)
+        return np.where(shares > _LEAST_SHARE, shares, 0) * self.tile_mm2
+
+
+def _cell_shares(starts: np.ndarray, ends: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """The exact area of each unit cell inside anticlockwise rings, given as edges of (x, y).
+
+    Each piece of an edge adds or removes the area to its right, as in font rasterisers. Clipping
+    the outline to every tile gives the same answer, but takes seconds on a large slide.
+    """
+    for axis in (0, 1):
+        starts, ends = _cut_at_integers(starts, ends, axis)
+    x, y = ((starts + ends) / 2).T
+    row, col = y.astype(int).clip(0, shape[0] - 1), x.astype(int).clip(0, shape[1] - 1)
+    height = starts[:, 1] - ends[:, 1]
+    steps = np.zeros((shape[0], shape[1] + 1))
+    np.add.at(steps, (row, col), height * (col + 1 - x))
+    np.add.at(steps, (row, col + 1), height * (x - col))
+    return steps.cumsum(axis=1)[:, :-1]
+
+
+def _cut_at_integers(
+    starts: np.ndarray, ends: np.ndarray, axis: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Cut edges wherever their coordinate on `axis` is a whole number."""
+    first = np.floor(np.minimum(starts, ends)[:, axis])
+    pieces = (np.floor(np.maximum(starts, ends)[:, axis]) - first).astype(int) + 1
+    edge = np.repeat(np.arange(len(starts)), pieces)
+    cell = first[edge] + np.arange(len(edge)) - (pieces.cumsum() - pieces)[edge]
+    start, step = starts[edge], (ends - starts)[edge]
+    is_whole = (pieces == 1)[edge]
+    reach = np.where(is_whole, 1, step[:, axis])
+    along = np.sort((np.stack([cell, cell + 1]) - start[:, axis]) / reach, axis=0).clip(0, 1)
+    along[:, is_whole] = [[0], [1]]
+    return start + along[0, :, None] * step, start + along[1, :, None] * step

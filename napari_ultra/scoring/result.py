@@ -1,0 +1,160 @@
+"""A slide's result folder: tables for people, and the map itself for reopening."""
+
+import csv
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from napari_ultra.errors import UltraError
+from napari_ultra.files import atomic_path
+from napari_ultra.scoring.grid import TileState
+from napari_ultra.scoring.map_file import FORMAT_VERSION, read_score_map, write_score_map
+from napari_ultra.scoring.regions import RegionScore
+from napari_ultra.scoring.score_map import SCORE_ARRAYS, ScoreMap
+from napari_ultra.tables import spreadsheet_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAP_FILE = "score_map.npz"
+SOURCE_FILE = "source.json"
+SUMMARY_FILE = "summary.json"
+TILES_FILE = "tiles.csv"
+
+
+def save_result(score_map: ScoreMap, folder: Path, slide_path: Path | None = None) -> None:
+    """Write or replace a result. The summary comes last: a folder that has one is complete."""
+    score_map = score_map.copy()
+    table, fields = tiles_table(score_map), summary(score_map)
+    (folder / SUMMARY_FILE).unlink(missing_ok=True)
+    if slide_path is not None:
+        save_slide_path(folder, slide_path)
+    save_map(score_map, folder / MAP_FILE)
+    with atomic_path(folder / TILES_FILE) as draft:
+        table.round(6).to_csv(draft, index=False)
+    save_json(fields, folder / SUMMARY_FILE)
+
+
+def load_result(path: Path) -> ScoreMap:
+    """Reopen a result, given its folder or one of its files."""
+    if not is_result(path):
+        raise UltraError(
+            f"{path}: no {MAP_FILE} there. Choose a slide's folder that `napari-ultra score` wrote."
+        )
+    return load_map(_folder(path) / MAP_FILE)
+
+
+def is_result(path: Path) -> bool:
+    """Whether `path` is a result folder or one of its files."""
+    return (_folder(path) / MAP_FILE).is_file()
+
+
+def result_slide_path(path: Path) -> Path | None:
+    """Where a result's slide was when it was scored. It may have moved since."""
+    try:
+        return Path(json.loads((_folder(path) / SOURCE_FILE).read_bytes())["slide_path"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+
+
+def tiles_table(score_map: ScoreMap) -> "pd.DataFrame":
+    """A row for each tile that was asked for or is done.
+
+    `size_px` is a whole tile's width; `width_px` and `height_px` are the part on the image.
+    """
+    import pandas as pd  # Slow to import, and not needed until the last tile is scored.
+
+    grid = score_map.grid
+    rows, cols = at = np.nonzero(_listed(score_map))
+    return pd.DataFrame(
+        {
+            "x_px": grid.x_edges_px[cols],
+            "y_px": grid.y_edges_px[rows],
+            "size_px": grid.tile_width_px,
+            "state": np.array([state.name.lower() for state in TileState])[score_map.state[at]],
+            **{name: getattr(score_map, name)[at] for name in SCORE_ARRAYS},
+            "row": rows,
+            "col": cols,
+            "width_px": np.diff(grid.x_edges_px)[cols],
+            "height_px": np.diff(grid.y_edges_px)[rows],
+        }
+    )
+
+
+def summary(score_map: ScoreMap) -> dict[str, Any]:
+    """The contents of `summary.json`. It names no path."""
+    states = score_map.state[_listed(score_map)]
+    regions = [
+        {
+            "name": outline.name,
+            "class": outline.class_name,
+            **_score_fields(score),
+            "off_image_mm2": outline.geometry.difference(score_map.grid.image_box).area
+            * score_map.grid.pixel_mm2,
+        }
+        for outline, score in score_map.region_scores(score_map.outlines)
+    ]
+    return {
+        "format_version": FORMAT_VERSION,
+        "mean_of": "regions" if regions else "tissue",
+        **_score_fields(score_map.overall(score_map.outlines)),
+        "tiles": {state.name.lower(): int((states == state).sum()) for state in TileState},
+        "regions": regions,
+        "slide": score_map.slide.model_dump(),
+        "model": score_map.model.model_dump(),
+        "runtimes": score_map.runtimes,
+        "scoring_s": round(score_map.scoring_s, 3),
+        "napari_ultra_version": score_map.version,
+    }
+
+
+def save_map(score_map: ScoreMap, path: Path) -> None:
+    with atomic_path(path) as draft, draft.open("wb") as file:
+        write_score_map(score_map, file)
+
+
+def load_map(path: Path) -> ScoreMap:
+    with path.open("rb") as file:
+        return read_score_map(file)
+
+
+def save_slide_path(folder: Path, slide_path: Path) -> None:
+    fields = {"format_version": FORMAT_VERSION, "slide_path": str(slide_path.absolute())}
+    save_json(fields, folder / SOURCE_FILE)
+
+
+def save_json(fields: dict[str, Any], path: Path) -> None:
+    with atomic_path(path) as draft:
+        draft.write_text(json.dumps(fields, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def save_rows(columns: Sequence[str], rows: Iterable[Mapping[str, object]], path: Path) -> None:
+    with (
+        atomic_path(path) as draft,
+        draft.open("w", newline="", encoding="utf-8", errors="replace") as file,
+    ):
+        writer = csv.DictWriter(file, columns)
+        writer.writeheader()
+        writer.writerows({column: _cell(value) for column, value in row.items()} for row in rows)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return round(value, 6)
+    return spreadsheet_text(value) if isinstance(value, str) else value
+
+
+def _folder(path: Path) -> Path:
+    return path.parent if path.name in (MAP_FILE, SOURCE_FILE, SUMMARY_FILE, TILES_FILE) else path
+
+
+def _listed(score_map: ScoreMap) -> np.ndarray:
+    return (score_map.asked_mm2(score_map.outlines) > 0) | (score_map.state != TileState.PENDING)
+
+
+def _score_fields(score: RegionScore) -> dict[str, Any]:
+    names = ("mean_tc", "tc_low", "tc_high", "area_mm2", "coverage", "sampling_interval")
+    return {name: getattr(score, name) for name in names}
