@@ -1,0 +1,39 @@
+"""Any file to a `Slide`: lazy levels, pixel size and tissue mask. Outlines in and out."""
+
+from napari_ultra.slides.errors import SlideError, UnknownPixelSizeError, UnreadableError
+from napari_ultra.slides.opening import SLIDE_SUFFIXES, is_slide, open_slide, slide_from_arrays
+from napari_ultra.slides.outlines import is_outline_file, read_outlines, write_outlines
+from napari_ultra.slides.outlines.geojson import from_qupath, to_qupath
+from napari_ultra.slides.outlines.outline import (
+    EXCLUDED_CLASS,
+    Outline,
+    OutlineError,
+    enclosed_area,
+)
+from napari_ultra.slides.slide import Slide
+from napari_ultra.slides.tissue import TissueMask, detect_tissue, is_glass
+from napari_ultra.slides.writing import write_slide
+
+__all__ = [
+    "EXCLUDED_CLASS",
+    "SLIDE_SUFFIXES",
+    "Outline",
+    "OutlineError",
+    "Slide",
+    "SlideError",
+    "TissueMask",
+    "UnknownPixelSizeError",
+    "UnreadableError",
+    "detect_tissue",
+    "enclosed_area",
+    "from_qupath",
+    "is_glass",
+    "is_outline_file",
+    "is_slide",
+    "open_slide",
+    "read_outlines",
+    "slide_from_arrays",
+    "to_qupath",
+    "write_outlines",
+    "write_slide",
+]

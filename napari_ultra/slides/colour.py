@@ -1,0 +1,81 @@
+"""Any samples to 8-bit RGB, colour profiles, and telling brightfield from what is not."""
+
+import io
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from napari_ultra.slides.level import Rgb
+
+COLOUR_RULE = "the model reads the stored values; the display converts an ICC profile to sRGB"
+BLACK = 8
+"""Nothing on a lit slide is this dark: it is what some converters put where nothing was scanned."""
+
+
+def white_level(samples: NDArray) -> float:
+    """The value of full brightness. 16-bit files often hold 10 or 12 bits without saying so."""
+    if samples.dtype == np.uint8:
+        return 255
+    brightest = float(np.nan_to_num(samples, posinf=0).max())
+    if samples.dtype.kind in "fb" and brightest <= 2:
+        return 1
+    return 2 ** max(8, math.ceil(math.log2(max(brightest, 0) + 1))) - 1
+
+
+def to_rgb(samples: NDArray, white: float = 255, *, alpha: bool = False) -> Rgb:
+    """`samples[y, x, channel]` as RGB. With `alpha`, the last channel blends them into white."""
+    if samples.dtype != np.uint8:
+        scaled = np.nan_to_num(samples.astype(np.float32)) * (255 / white)
+        samples = scaled.round().clip(0, 255).astype(np.uint8)
+    if alpha:
+        samples, opacity = samples[..., :-1], samples[..., -1:]
+        if opacity.min() < 255:
+            ink = ((255 - samples).astype(np.uint16) * opacity + 127) // 255
+            samples = (255 - ink).astype(np.uint8)
+    if samples.shape[2] < 3:
+        samples = samples[..., [0, -1, 0]]  # Grey, or magenta and green.
+    return np.ascontiguousarray(samples[..., :3])
+
+
+def describe_channels(count: int) -> str | None:
+    """What an image of `count` colour channels is, unless it may be brightfield."""
+    return {1: "greyscale", 3: None}.get(count, f"a {count}-channel image")
+
+
+def describe_appearance(overview: Rgb) -> str | None:
+    """What an RGB image looks like, unless it may be brightfield colour."""
+    darkest, brightest = overview.min(axis=2), overview.max(axis=2)
+    lit = brightest > BLACK
+    if np.median(overview.mean(axis=2)) < 50 and (darkest > 100).sum() <= 0.2 * lit.sum():
+        return "dark, like fluorescence"
+    has_colour = (brightest - darkest > 3).any()
+    if not has_colour and np.mean(lit & (brightest < int(brightest.max()) - 40)) > 0.01:
+        return "greyscale"
+    return None
+
+
+def srgb_converter(icc_profile: bytes | None) -> Callable[[Rgb], Rgb] | None:
+    """The conversion for display, or None if the profile is absent, unusable or as good as sRGB."""
+    if not icc_profile:
+        return None
+    from PIL import ImageCms
+
+    try:
+        transform = ImageCms.buildTransform(
+            io.BytesIO(icc_profile),
+            ImageCms.createProfile("sRGB"),
+            "RGB",
+            "RGB",
+            flags=ImageCms.Flags.NOCACHE,  # Its one-pixel cache is not thread-safe.
+        )
+    except ImageCms.PyCMSError:
+        return None
+
+    def convert(pixels: Rgb) -> Rgb:
+        return np.asarray(transform.apply(Image.fromarray(pixels)))
+
+    probe = np.mgrid[40:256:43, 40:256:43, 40:256:43].T.reshape(1, -1, 3).astype(np.uint8)
+    return convert if np.abs(convert(probe).astype(int) - probe).max() > 2 else None

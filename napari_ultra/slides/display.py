@@ -1,0 +1,129 @@
+"""The levels that a viewer shows: quick, in sRGB, and whole even where the file is damaged."""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+from PIL import Image
+
+from napari_ultra.slides.colour import srgb_converter
+from napari_ultra.slides.errors import UnreadableError
+from napari_ultra.slides.level import TILE_PX, Level, Rgb
+from napari_ultra.slides.source import Source
+
+UNREADABLE_RGB = (112, 128, 144)
+"""Slate, which is neither glass nor a stain."""
+
+# napari redraws the layer's icon from the last level on every move, so that level is kept small.
+_SMALLEST_PX = 256
+_THREADS = 4
+_TILES_WORTH_THREADS = 8
+# Past this, reading a whole level for its overview would freeze the window for many seconds.
+_MAX_OVERVIEW_PIXELS = 400 * 10**6
+_EXACT_HALVINGS = 3
+_SAMPLES_A_SIDE = 64
+
+
+class LevelArray:
+    """A level as a read-only `[y, x, RGB]` array that decodes only what is indexed."""
+
+    dtype = np.dtype(np.uint8)
+    ndim = 3
+
+    def __init__(self, level: Level, threads: int = 1) -> None:
+        self.level = level
+        self.shape = (level.height, level.width, 3)
+        self.size = math.prod(self.shape)
+        self._threads = threads
+
+    def __getitem__(self, key: Any) -> NDArray[np.uint8]:
+        parts = list(key) if isinstance(key, tuple) else [key]
+        at = next((at for at, part in enumerate(parts) if part is Ellipsis), len(parts))
+        parts[at : at + 1] = [slice(None)] * (3 - len(parts) + (at < len(parts)))
+        top, bottom, rows = _span(parts[0], self.level.height)
+        left, right, columns = _span(parts[1], self.level.width)
+        return self._read(left, top, right, bottom)[rows, columns, parts[2]]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray:
+        return np.asarray(self[:], dtype)
+
+    def _read(self, left: int, top: int, right: int, bottom: int) -> Rgb:
+        tiles = list(self.level.tiles_in(left, top, right, bottom))
+        if self._threads == 1 or len(tiles) < _TILES_WORTH_THREADS:
+            return self.level.read(left, top, right, bottom)
+        pixels = np.empty((bottom - top, right - left, 3), np.uint8)
+        with ThreadPoolExecutor(self._threads) as pool:
+            list(pool.map(lambda tile: self.level.paste(pixels, left, top, *tile), tiles))
+        return pixels
+
+
+def _span(index: Any, length: int) -> tuple[int, int, Any]:
+    """The start and end of what `index` touches, and the same index counted from that start."""
+    if not isinstance(index, slice):
+        chosen = np.arange(length)[index]
+        return int(chosen.min()), int(chosen.max()) + 1, chosen - chosen.min()
+    steps = range(*index.indices(length))
+    if not steps:
+        return 0, 0, slice(None)
+    first, last = sorted((steps[0], steps[-1]))
+    return first, last + 1, slice(None, None, steps.step)
+
+
+def display_levels(source: Source) -> list[LevelArray]:
+    """The stored levels, with computed ones between and after them so that each step is about 2."""
+    convert = srgb_converter(source.icc_profile)
+    levels: list[Level] = []
+    for stored in source.levels:
+        while levels and stored.downsample[0] / levels[-1].downsample[0] > 3:
+            levels.append(levels[-1].halved)
+        levels.append(_presentable(stored, convert))
+    last, last_index = levels[-1], len(levels) - 1
+    while max(levels[-1].width, levels[-1].height) > _SMALLEST_PX:
+        levels.append(levels[-1].halved)
+    if last.width * last.height > _MAX_OVERVIEW_PIXELS:
+        overview = cache(lambda: _sampled_overview(last))
+        coarse = last_index + _EXACT_HALVINGS + 1
+        levels[coarse:] = [_enlarged(overview, level) for level in levels[coarse:]]
+    return [LevelArray(level, _THREADS) for level in levels]
+
+
+def _presentable(level: Level, convert: Callable[[Rgb], Rgb] | None) -> Level:
+    def decode(row: int, column: int) -> Rgb | None:
+        try:
+            tile = level.tile(row, column)
+        except UnreadableError:
+            shape = (level.tile_height, level.tile_width, 3)
+            return np.broadcast_to(np.array(UNREADABLE_RGB, np.uint8), shape)
+        return tile if tile is None or convert is None else convert(tile)
+
+    return replace(level, decode=decode, cached=convert is not None)
+
+
+def _sampled_overview(level: Level) -> Image.Image:
+    """A blurred picture of a level, from a small share of its tiles."""
+    overview = np.empty((_SAMPLES_A_SIDE, _SAMPLES_A_SIDE, 3), np.uint8)
+    for row, column in np.ndindex(_SAMPLES_A_SIDE, _SAMPLES_A_SIDE):
+        x = int((column + 0.5) * level.width / _SAMPLES_A_SIDE) // 64 * 64
+        y = int((row + 0.5) * level.height / _SAMPLES_A_SIDE) // 16 * 16
+        patch = level.read(x, y, min(x + 64, level.width), min(y + 16, level.height))
+        overview[row, column] = patch.mean(axis=(0, 1))
+    return Image.fromarray(overview)
+
+
+def _enlarged(overview: Callable[[], Image.Image], level: Level) -> Level:
+    x_scale, y_scale = _SAMPLES_A_SIDE / level.width, _SAMPLES_A_SIDE / level.height
+
+    def decode(row: int, column: int) -> Rgb:
+        left, top = column * TILE_PX, row * TILE_PX
+        right, bottom = min(left + TILE_PX, level.width), min(top + TILE_PX, level.height)
+        box = (left * x_scale, top * y_scale, right * x_scale, bottom * y_scale)
+        size = (right - left, bottom - top)
+        return np.asarray(overview().resize(size, Image.Resampling.BILINEAR, box))
+
+    overview()  # Once, before several threads ask for it.
+    return replace(level, tile_width=TILE_PX, tile_height=TILE_PX, decode=decode)

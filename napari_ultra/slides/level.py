@@ -1,0 +1,103 @@
+"""One resolution of a slide, decoded tile by tile through a bounded cache."""
+
+import itertools
+import math
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+from cachetools import LRUCache
+from numpy.typing import NDArray
+from PIL import Image
+
+from napari_ultra.slides.errors import UnreadableError
+
+Rgb: TypeAlias = NDArray[np.uint8]
+
+CACHE_BYTES = 256 * 2**20
+"""Decoded tiles kept in memory, for all open slides together."""
+TILE_PX = 256
+"""The tile size of levels that have none of their own."""
+
+_cache: LRUCache[tuple[int, int, int], Rgb] = LRUCache(CACHE_BYTES, lambda tile: tile.nbytes)
+_cache_lock = threading.Lock()
+_serial_numbers = itertools.count()
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """`decode(row, column)` gives a tile, which may overhang the edge, or None if not scanned."""
+
+    width: int
+    height: int
+    tile_width: int
+    tile_height: int
+    decode: Callable[[int, int], Rgb | None]
+    downsample: tuple[float, float] = (1.0, 1.0)
+    """Level-0 pixels to one pixel of this level, in x and in y."""
+    cached: bool = True
+    _serial: int = field(init=False, default_factory=_serial_numbers.__next__)
+
+    def tile(self, row: int, column: int) -> Rgb | None:
+        key = (self._serial, row, column)
+        with _cache_lock:
+            tile = _cache.get(key)
+        if tile is not None:
+            return tile
+        try:
+            tile = self.decode(row, column)
+        except (UnreadableError, MemoryError):
+            raise
+        except Exception as error:  # Each codec has exceptions of its own.
+            raise UnreadableError(str(error)) from error
+        if self.cached and tile is not None and tile.nbytes <= CACHE_BYTES:
+            with _cache_lock:
+                _cache[key] = tile
+        return tile
+
+    def tiles_in(self, left: int, top: int, right: int, bottom: int) -> Iterator[tuple[int, int]]:
+        """The row and column of each tile that a box touches."""
+        return itertools.product(
+            range(top // self.tile_height, math.ceil(bottom / self.tile_height)),
+            range(left // self.tile_width, math.ceil(right / self.tile_width)),
+        )
+
+    def paste(self, target: Rgb, left: int, top: int, row: int, column: int) -> None:
+        """Copy one tile into `target`, whose corner lies at (`left`, `top`)."""
+        x, y = column * self.tile_width - left, row * self.tile_height - top
+        part = target[max(y, 0) : y + self.tile_height, max(x, 0) : x + self.tile_width]
+        tile = self.tile(row, column)
+        if tile is None:
+            part[:] = 255
+            return
+        pixels = tile[max(-y, 0) :, max(-x, 0) :][: part.shape[0], : part.shape[1]]
+        if pixels.shape != part.shape:
+            raise UnreadableError("a tile is smaller than the header says")
+        part[:] = pixels
+
+    def read(self, left: int, top: int, right: int, bottom: int) -> Rgb:
+        """The pixels of a box that lies inside the level."""
+        pixels = np.empty((bottom - top, right - left, 3), np.uint8)
+        for row, column in self.tiles_in(left, top, right, bottom):
+            self.paste(pixels, left, top, row, column)
+        return pixels
+
+    @cached_property
+    def halved(self) -> "Level":
+        """The level at half this resolution, computed as it is read."""
+        # Strips stay strips, or each new tile would decode the level's whole width.
+        tile_width = max(TILE_PX, math.ceil(self.tile_width / 2))
+        source = self.read
+        width, height = self.width, self.height
+
+        def decode(row: int, column: int) -> Rgb:
+            left, top = 2 * column * tile_width, 2 * row * TILE_PX
+            right, bottom = min(left + 2 * tile_width, width), min(top + 2 * TILE_PX, height)
+            return np.asarray(Image.fromarray(source(left, top, right, bottom)).reduce(2))
+
+        downsample = (2 * self.downsample[0], 2 * self.downsample[1])
+        size = math.ceil(width / 2), math.ceil(height / 2)
+        return Level(*size, tile_width, TILE_PX, decode, downsample)

@@ -1,0 +1,104 @@
+"""Choose the reader for a path."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from napari_ultra.slides.errors import SlideError
+from napari_ultra.slides.readers.arrays import read_arrays
+from napari_ultra.slides.readers.dicom import is_dicom_folder, is_slide_dicom, read_dicom
+from napari_ultra.slides.readers.ome_zarr import is_ome_zarr, is_slide_zarr, read_ome_zarr
+from napari_ultra.slides.readers.photograph import is_colour_photograph, read_photograph
+from napari_ultra.slides.readers.tiff import is_slide_tiff, read_tiff
+from napari_ultra.slides.readers.vendor import read_vendor
+from napari_ultra.slides.slide import Slide
+from napari_ultra.slides.source import Source, Spacing
+
+_PHOTOGRAPHS = (".png", ".jpg", ".jpeg")
+_TIFFS = (".tif", ".tiff", ".btf", ".tf8")
+_VENDOR_TIFFS = (".svs", ".ndpi", ".scn", ".bif")
+_VENDOR_INDEXES = (".mrxs", ".vms", ".vmu", ".svslide")
+SLIDE_SUFFIXES = (*_VENDOR_TIFFS, *_VENDOR_INDEXES, *_TIFFS, *_PHOTOGRAPHS, ".dcm", ".zarr")
+"""In lower case. DICOM files and the folders of DICOM and OME-Zarr may have any name."""
+
+
+def open_slide(path: str | os.PathLike[str]) -> Slide:
+    """Open a slide or a photograph. The pixels of a slide are not read until they are needed."""
+    path = Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its name, and '.' gets one)
+    try:
+        return Slide(path.name, path, _read(path))
+    except SlideError as error:
+        raise SlideError(f"{path}: {error}") from error
+    except Exception as error:  # A damaged header can fail in any way, in any of the libraries.
+        if isinstance(error, OSError) and error.strerror:
+            raise SlideError(f"{path}: {error.strerror}. Check the slide's path.") from error
+        raise SlideError(
+            f"{path}: the file is damaged or is not the kind of image that its name says "
+            f"({error}). Copy or export it again."
+        ) from error
+
+
+def is_slide(path: str | os.PathLike[str]) -> bool:
+    """Whether this is a slide or a colour photograph, and not some other reader's business.
+
+    A scanner's file counts even if it is damaged, so that `open_slide` gets to say what is wrong.
+    """
+    path = Path(path)
+    suffix = path.suffix.lower()
+    try:
+        if path.is_dir():
+            return is_slide_zarr(path) if is_ome_zarr(path) else is_dicom_folder(path)
+        if suffix in _PHOTOGRAPHS:
+            return is_colour_photograph(path)
+        if suffix in _TIFFS:
+            return is_slide_tiff(path)
+        return suffix in (*_VENDOR_TIFFS, *_VENDOR_INDEXES) or is_slide_dicom(path)
+    except Exception:  # What cannot be recognised is left to other readers.
+        return False
+
+
+def slide_from_arrays(
+    levels: Sequence[Any], name: str, um_per_px: float | Spacing | None = None
+) -> Slide:
+    """A slide from arrays `[y, x]` or `[y, x, RGB(A)]`, finest first, which may be lazy.
+
+    `um_per_px`, one number or (x, y), is treated like a size that a file states.
+    """
+    shape = levels[0].shape
+    if len(shape) < 2 or shape[2:] not in ((), (3,), (4,)):
+        raise SlideError(
+            f"{name}: an image of shape {shape} is not a flat picture. Choose a slide."
+        )
+    spacing = um_per_px if um_per_px is None or isinstance(um_per_px, tuple) else (um_per_px,) * 2
+    try:
+        source = read_arrays(levels, "YXS"[: len(shape)], "array")
+    except SlideError as error:
+        raise SlideError(f"{name}: {error}") from error
+    return Slide(name, None, replace(source, spacing_um=spacing))
+
+
+def _read(path: Path) -> Source:
+    suffix = path.suffix.lower()
+    if path.is_dir():
+        if is_ome_zarr(path):
+            return read_ome_zarr(path)
+        if is_dicom_folder(path):
+            return read_dicom(path)
+        raise SlideError("the folder is not a DICOM or OME-Zarr slide. Open a file inside it.")
+    if path.stat().st_size == 0:
+        raise SlideError("the file is empty. Copy or export it again.")
+    if is_slide_dicom(path):
+        return read_dicom(path)
+    if suffix in _PHOTOGRAPHS:
+        return read_photograph(path)
+    if suffix in _VENDOR_INDEXES:
+        if suffix == ".mrxs" and not path.with_suffix("").is_dir():
+            raise SlideError(f"its data folder is missing. Copy {path.stem!r} along with it.")
+        return read_vendor(path)
+    if suffix in (*_TIFFS, *_VENDOR_TIFFS):
+        return read_tiff(path)
+    raise SlideError(
+        "not a kind of slide that can be opened. Export it as OME-TIFF, SVS or DICOM WSI."
+    )

@@ -1,0 +1,52 @@
+"""A named area of a slide."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from shapely import MultiPolygon, Polygon
+
+from napari_ultra.errors import UltraError
+
+EXCLUDED_CLASS = "Exclude"
+
+_EXCLUDED_CLASSES = {"exclude", "excluded", "ignore"}
+_MAX_COORDINATE_PX = 1e9
+
+
+class OutlineError(UltraError):
+    """An outline, or a file of them, cannot be used."""
+
+
+@dataclass(frozen=True)
+class Outline:
+    """In level-0 pixels. The geometry is mended on the way in, so it is valid and has an area."""
+
+    name: str
+    geometry: Polygon | MultiPolygon
+    class_name: str = ""
+
+    def __post_init__(self) -> None:
+        geometry = enclosed_area(self.geometry)
+        if geometry.is_empty:
+            raise OutlineError(f"The outline {self.name!r} encloses no area. Draw it again.")
+        object.__setattr__(self, "geometry", geometry)
+
+    @property
+    def excluded(self) -> bool:
+        """Whether this marks an area to leave out of the others, as QuPath's `Ignore*` does."""
+        return self.class_name.strip().removesuffix("*").casefold() in _EXCLUDED_CLASSES
+
+
+def enclosed_area(geometry: shapely.Geometry) -> Polygon | MultiPolygon:
+    """All that `geometry` encloses, valid: both wings of a bow-tie, and a lasso's overlap once."""
+    if not (np.abs(shapely.get_coordinates(geometry)) < _MAX_COORDINATE_PX).all():
+        raise OutlineError(
+            "An outline has a coordinate that is no place on a slide. Draw it again."
+        )
+    if isinstance(geometry, Polygon | MultiPolygon) and geometry.is_valid:
+        return shapely.force_2d(geometry)
+    mended = shapely.make_valid(geometry, method="structure", keep_collapsed=False)
+    parts = shapely.get_parts(shapely.get_parts(shapely.force_2d(mended)))
+    polygons = [part for part in parts if isinstance(part, Polygon)]
+    return shapely.union_all(polygons) if polygons else Polygon()

@@ -1,0 +1,82 @@
+"""Anything that indexes like an array: numpy, dask, zarr, or a layer of another napari reader."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_ultra.slides.colour import describe_channels, to_rgb, white_level
+from napari_ultra.slides.level import Level, Rgb
+from napari_ultra.slides.pyramid import align_levels, check_size
+from napari_ultra.slides.source import Source
+
+_MIN_TILE_PX = 512
+
+
+def read_arrays(arrays: Sequence[Any], axes: str, reader: str) -> Source:
+    """Levels, finest first. `axes` has Y, X and perhaps S (RGB or RGBA samples) or C (channels).
+
+    Of a Z stack the middle plane is read, and of any other axis the first.
+    """
+    channel_axis = "S" if "S" in axes else "C"
+    sizes = dict(zip(axes, arrays[0].shape, strict=True))
+    check_size(sizes["X"], sizes["Y"])
+    channels = sizes.get(channel_axis, 1)
+    alpha = channel_axis == "S" and channels in (2, 4)
+    planes = [_Plane(array, axes, channel_axis) for array in arrays]
+    white = 255 if arrays[0].dtype == np.uint8 else white_level(planes[-1].sample())
+    return Source(
+        reader,
+        align_levels([plane.level(white, alpha) for plane in planes]),
+        not_brightfield=describe_channels(channels - alpha),
+    )
+
+
+class _Plane:
+    def __init__(self, array: Any, axes: str, channel_axis: str) -> None:
+        self._array, self._axes, self._channel_axis = array, axes, channel_axis
+        self._sizes = dict(zip(axes, array.shape, strict=True))
+        chunks = getattr(array, "chunksize", None) or getattr(array, "chunks", None)
+        self._chunks = dict(zip(axes, chunks, strict=True)) if isinstance(chunks, tuple) else {}
+
+    def window(self, left: int, top: int, width: int, height: int) -> NDArray:
+        """The samples `[y, x, channel]` of a box."""
+        index: dict[str, slice | int] = {
+            "X": slice(left, min(left + width, self._sizes["X"])),
+            "Y": slice(top, min(top + height, self._sizes["Y"])),
+            "Z": self._sizes.get("Z", 0) // 2,
+            self._channel_axis: slice(None),
+        }
+        samples = np.asarray(self._array[tuple(index.get(axis, 0) for axis in self._axes)])
+        wanted = "YX" + self._channel_axis
+        kept = [axis for axis in self._axes if axis in wanted]
+        return np.atleast_3d(samples.transpose([kept.index(a) for a in wanted if a in kept]))
+
+    def sample(self) -> NDArray:
+        """Samples from along the diagonal."""
+        width, height = self._sizes["X"], self._sizes["Y"]
+        windows = [
+            self.window(width * step // 4, height * step // 4, _MIN_TILE_PX, _MIN_TILE_PX)
+            for step in range(4)
+        ]
+        return np.concatenate([window.ravel() for window in windows])
+
+    def level(self, white: float, alpha: bool) -> Level:
+        width, height = self._tile_side("X"), self._tile_side("Y")
+
+        def decode(row: int, column: int) -> Rgb:
+            samples = self.window(column * width, row * height, width, height)
+            return to_rgb(samples, white, alpha=alpha)
+
+        in_memory = isinstance(self._array, np.ndarray)
+        size = self._sizes["X"], self._sizes["Y"]
+        return Level(*size, width, height, decode, cached=not in_memory)
+
+    def _tile_side(self, axis: str) -> int:
+        """The array's own chunks, or several of them if they are tiny."""
+        chunk = self._chunks.get(axis)
+        if not isinstance(chunk, int):
+            return _MIN_TILE_PX
+        return chunk if chunk >= 128 else chunk * math.ceil(128 / chunk)

@@ -1,0 +1,76 @@
+"""NDPI, MIRAX, Leica, Philips, Ventana and most DICOM, through OpenSlide."""
+
+import threading
+from pathlib import Path
+
+import numpy as np
+import openslide
+
+from napari_ultra.slides.colour import to_rgb
+from napari_ultra.slides.level import Level, Rgb
+from napari_ultra.slides.pyramid import align_levels
+from napari_ultra.slides.source import Source, file_digest
+
+_DEFAULT_TILE_PX = 512
+_OPENSLIDE_CACHE_BYTES = 16 * 2**20
+
+
+def detect_vendor(path: Path) -> str | None:
+    return openslide.OpenSlide.detect_format(path)
+
+
+def read_vendor(path: Path) -> Source:
+    file = _File(path)
+    slide = file.slide
+    properties = slide.properties
+    spacing = [float(properties.get(f"openslide.mpp-{axis}", 0)) for axis in "xy"]
+    origin = [int(properties.get(f"openslide.bounds-{axis}", 0)) for axis in "xy"]
+    return Source(
+        f"openslide ({properties['openslide.vendor']})",
+        align_levels([file.level(index) for index in range(slide.level_count)]),
+        digest=properties.get("openslide.quickhash-1") or file_digest(path),
+        spacing_um=(spacing[0], spacing[1]) if all(spacing) else None,
+        icc_profile=slide.color_profile.tobytes() if slide.color_profile else None,
+        bounds_origin_px=(origin[0], origin[1]),
+    )
+
+
+class _File:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lock = threading.Lock()
+        self.slide = self._open()
+
+    def _open(self) -> openslide.OpenSlide:
+        slide = openslide.OpenSlide(self._path)
+        slide.set_cache(openslide.OpenSlideCache(_OPENSLIDE_CACHE_BYTES))
+        return slide
+
+    def level(self, index: int) -> Level:
+        width, height = self.slide.level_dimensions[index]
+        downsample = self.slide.level_downsamples[index]
+        tile_width, tile_height = (self._tile_side(index, side) for side in ("width", "height"))
+
+        def decode(row: int, column: int) -> Rgb:
+            left, top = column * tile_width, row * tile_height
+            corner = round(left * downsample), round(top * downsample)
+            size = min(tile_width, width - left), min(tile_height, height - top)
+            return to_rgb(self._read(corner, index, size), alpha=True)
+
+        return Level(width, height, tile_width, tile_height, decode)
+
+    def _tile_side(self, index: int, side: str) -> int:
+        """The file's own, so that one bad tile spoils no other, unless its tiles are slivers."""
+        stored = int(self.slide.properties.get(f"openslide.level[{index}].tile-{side}", 0))
+        return stored if 64 <= stored <= 2048 else _DEFAULT_TILE_PX
+
+    def _read(self, corner: tuple[int, int], index: int, size: tuple[int, int]) -> np.ndarray:
+        try:
+            return np.asarray(self.slide.read_region(corner, index, size))
+        except openslide.OpenSlideError:
+            # After one bad tile a handle refuses every read, so the fault may be another thread's.
+            with self._lock:
+                fresh = self._open()
+                pixels = np.asarray(fresh.read_region(corner, index, size))
+                self.slide = fresh
+                return pixels

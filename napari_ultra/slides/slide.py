@@ -1,0 +1,193 @@
+"""A slide: the same thing whichever file it came from."""
+
+import hashlib
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image
+
+from napari_ultra.slides.colour import COLOUR_RULE, describe_appearance
+from napari_ultra.slides.display import LevelArray, display_levels
+from napari_ultra.slides.errors import SlideError, UnknownPixelSizeError, UnreadableError
+from napari_ultra.slides.level import Level, Rgb
+from napari_ultra.slides.source import Source, Spacing
+
+if TYPE_CHECKING:
+    import dask.array
+
+MIN_UM_PER_PX = 0.05
+MAX_UM_PER_PX = 20.0
+"""Outside these no microscope is meant: 72 dpi, the usual default, is 353 µm/px."""
+MAX_SCORABLE_UM_PER_PX = 1.5
+
+# A 40x scan's second level is about 1.01 µm/px: close enough for 1 µm/px, at a 16th of the cost.
+_MAX_ENLARGEMENT = 1.05
+_MAX_REDUCTION = 8
+_FILTER_RADIUS_PX = 2
+_DASK_CHUNK_PX = 2048
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Slide:
+    """Pixels are read on demand, from any thread. Geometry is in level-0 pixels."""
+
+    name: str
+    path: Path | None
+    source: Source
+    typed_um_per_px: float | None = None
+
+    def __repr__(self) -> str:
+        return (
+            f"Slide({self.name!r}, {self.width_px} x {self.height_px} px, {self.um_per_px} µm/px)"
+        )
+
+    @property
+    def width_px(self) -> int:
+        return self.source.levels[0].width
+
+    @property
+    def height_px(self) -> int:
+        return self.source.levels[0].height
+
+    @property
+    def spacing_um(self) -> Spacing | None:
+        """The width and height of a pixel, or None if they are unknown or implausible."""
+        if self.typed_um_per_px is not None:
+            return self.typed_um_per_px, self.typed_um_per_px
+        stated = self.source.spacing_um
+        return stated if stated and all(map(_is_plausible, stated)) else None
+
+    @property
+    def um_per_px(self) -> float | None:
+        """The side of a square with a pixel's area. For positions, use `spacing_um`."""
+        return math.sqrt(math.prod(self.spacing_um)) if self.spacing_um else None
+
+    @property
+    def pixel_size_typed(self) -> bool:
+        return self.typed_um_per_px is not None
+
+    def with_pixel_size(self, um_per_px: float) -> "Slide":
+        """The same slide, with a typed pixel size in place of the file's."""
+        if not _is_plausible(um_per_px):
+            raise SlideError(
+                f"{self.name}: {um_per_px:g} µm per pixel is not between {MIN_UM_PER_PX:g} and "
+                f"{MAX_UM_PER_PX:g}. A 20x scan has about 0.5, and a 40x scan about 0.25."
+            )
+        return replace(self, typed_um_per_px=float(um_per_px))
+
+    def require_scorable(self) -> None:
+        """Raise, with the reason, unless a score of this slide would mean something."""
+        if self._not_brightfield:
+            raise SlideError(
+                f"{self.name}: the image is {self._not_brightfield}, so it can be viewed but not "
+                "scored. Use a colour brightfield scan of an H&E section."
+            )
+        if self.spacing_um is None:
+            stated = self.source.spacing_um
+            cause = f"an implausible pixel size ({stated[0]:.4g} µm)" if stated else "no pixel size"
+            raise UnknownPixelSizeError(
+                f"{self.name}: the image states {cause}. Type it in, or give --um-per-px: "
+                "about 0.5 for a 20x scan and 0.25 for 40x."
+            )
+        if max(self.spacing_um) > MAX_SCORABLE_UM_PER_PX:
+            raise SlideError(
+                f"{self.name}: at {max(self.spacing_um):.3g} µm per pixel the image is too coarse "
+                f"to score; the limit is {MAX_SCORABLE_UM_PER_PX:g}. Use a scan at 10x or more."
+            )
+
+    @cached_property
+    def _not_brightfield(self) -> str | None:
+        return self.source.not_brightfield or describe_appearance(self.thumbnail(128))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Identifies the content, whatever the file's name and place."""
+        if self.source.digest:
+            return self.source.digest[:32]
+        digest = hashlib.sha256(b"%d %d" % (self.width_px, self.height_px))
+        digest.update(self.display_levels[-1][:].tobytes())
+        return digest.hexdigest()[:32]
+
+    @property
+    def provenance(self) -> dict[str, str | bool]:
+        return {
+            "reader": self.source.reader,
+            "icc_profile": bool(self.source.icc_profile),
+            "colour_rule": COLOUR_RULE,
+        }
+
+    @cached_property
+    def levels(self) -> list["dask.array.Array"]:
+        """The stored levels, finest first: lazy `[y, x, RGB]` uint8, with the stored colours."""
+        import dask.array
+
+        return [
+            dask.array.from_array(
+                LevelArray(level),
+                chunks=(_DASK_CHUNK_PX, _DASK_CHUNK_PX, 3),
+                name=False,
+                fancy=False,
+                meta=np.empty((0, 0, 0), np.uint8),
+            )
+            for level in self.source.levels
+        ]
+
+    @cached_property
+    def display_levels(self) -> list[LevelArray]:
+        """Levels for a viewer: much quicker than dask, in sRGB, and slate where unreadable."""
+        return display_levels(self.source)
+
+    def read_region(
+        self, x_px: float, y_px: float, width_px: float, height_px: float, size: tuple[int, int]
+    ) -> Rgb:
+        """A box inside the image, resampled to `size` (width, height), in the stored colours."""
+        right_px, bottom_px = x_px + width_px, y_px + height_px
+        overhang_px = max(-x_px, -y_px, right_px - self.width_px, bottom_px - self.height_px)
+        if overhang_px > 1e-3 or min(width_px, height_px) <= 0:
+            raise ValueError(f"{(x_px, y_px, width_px, height_px)} is not a box inside {self!r}")
+        level = self._level_for(min(width_px / size[0], height_px / size[1]))
+        left, right, x_box = _extent(x_px, right_px, level.downsample[0], level.width, size[0])
+        top, bottom, y_box = _extent(y_px, bottom_px, level.downsample[1], level.height, size[1])
+        try:
+            image = Image.fromarray(level.read(left, top, right, bottom))
+        except UnreadableError as error:
+            raise UnreadableError(
+                f"{self.name}: the image is damaged or missing near x = {x_px:.0f}, "
+                f"y = {y_px:.0f} ({error}). Copy or export the slide again."
+            ) from error
+        box = (x_box[0], y_box[0], x_box[1], y_box[1])
+        return np.array(image.resize(size, Image.Resampling.BICUBIC, box))
+
+    def thumbnail(self, max_px: int) -> Rgb:
+        """The whole slide as it is displayed, with `max_px` or less on its longer side."""
+        scale = min(1, max_px / max(self.width_px, self.height_px))
+        size = max(1, round(self.width_px * scale)), max(1, round(self.height_px * scale))
+        shown = [array for array in self.display_levels if array.shape[1] >= size[0]][-1]
+        return np.array(Image.fromarray(shown[:]).resize(size, Image.Resampling.BICUBIC))
+
+    def _level_for(self, reduction: float) -> Level:
+        limit = max(1, reduction * _MAX_ENLARGEMENT)
+        level = [level for level in self.source.levels if max(level.downsample) <= limit][-1]
+        while reduction / max(level.downsample) >= _MAX_REDUCTION:
+            level = level.halved
+        return level
+
+
+def _is_plausible(um_per_px: float) -> bool:
+    return MIN_UM_PER_PX <= um_per_px <= MAX_UM_PER_PX
+
+
+def _extent(
+    start_px: float, end_px: float, downsample: float, length: int, size: int
+) -> tuple[int, int, tuple[float, float]]:
+    """Along one axis of a level: the pixels that the filter needs, and the box within them."""
+    # A level that was rounded down can end a fraction of a pixel before the image does.
+    end = min(end_px / downsample, length)
+    start = max(0.0, min(start_px / downsample, end - 1e-3))
+    margin = _FILTER_RADIUS_PX * max(1, (end - start) / size)
+    first, last = max(0, math.floor(start - margin)), min(length, math.ceil(end + margin))
+    return first, last, (start - first, end - first)
