@@ -1,0 +1,114 @@
+"""One slide of a case, with its outlines, scores and verdicts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from napari_ultra.case.diameters import Diameters, measure_diameters
+from napari_ultra.case.review import Tile, Verdict, reviewed_map, standing
+from napari_ultra.scoring import RegionScore, ScoreMap
+from napari_ultra.scoring.regions import excluded_area
+from napari_ultra.slides import Outline, Slide
+from napari_ultra.ultra.description import Strict
+
+BED_CLASS = "Tumour bed"
+_BED_WORDS = {"tumour bed", "tumor bed", "bed"}
+
+
+def is_bed(outline: Outline) -> bool:
+    """By its class or, if it has none, by its name, such as `tumor_bed 2`."""
+    words = (outline.class_name or outline.name).casefold().replace("_", " ").replace("-", " ")
+    return words.strip(" ()0123456789") in _BED_WORDS
+
+
+class SlideIdentity(Strict):
+    """Enough to know a slide again, and to work the case while its file is out of reach."""
+
+    name: str
+    fingerprint: str
+    width_px: int
+    height_px: int
+    spacing_um: tuple[float, float] | None
+    pixel_size_typed: bool
+
+    @classmethod
+    def of(cls, slide: object) -> "SlideIdentity":
+        """Of a `Slide` or a `SlideRecord`."""
+        return cls.model_validate(slide, from_attributes=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    """A snapshot: what is derived from it is worked out once.
+
+    `slide` is None while the file is out of reach; `path` is where it was last seen.
+    """
+
+    identity: SlideIdentity
+    path: Path | None = None
+    slide: Slide | None = None
+    score_map: ScoreMap | None = None
+    outlines: tuple[Outline, ...] = ()
+    verdicts: Mapping[Tile, Verdict] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.identity.name
+
+    @property
+    def beds(self) -> list[Outline]:
+        return [outline for outline in self.outlines if is_bed(outline)]
+
+    @cached_property
+    def image_box(self) -> BaseGeometry:
+        return shapely.box(0, 0, self.identity.width_px, self.identity.height_px)
+
+    @cached_property
+    def bed_area(self) -> BaseGeometry:
+        """All beds on the image, overlaps counted once, less the areas to exclude."""
+        beds = shapely.union_all([bed.geometry for bed in self.beds]) & self.image_box
+        return beds.difference(excluded_area(self.outlines))
+
+    @cached_property
+    def standing_verdicts(self) -> dict[Tile, Verdict]:
+        return {} if self.score_map is None else standing(self.score_map, self.verdicts)
+
+    @cached_property
+    def reviewed(self) -> ScoreMap | None:
+        """The map that every mean and every export comes from."""
+        if self.score_map is None:
+            return None
+        reviewed = reviewed_map(self.score_map, self.verdicts)
+        reviewed.outlines = self.outlines
+        return reviewed
+
+    @cached_property
+    def bed_mm2(self) -> np.ndarray:
+        """The area of bed in each tile of a section that has a map."""
+        assert self.score_map is not None
+        return self.score_map.grid.overlap_mm2(self.bed_area)
+
+    @cached_property
+    def bed_score(self) -> RegionScore | None:
+        return self.reviewed.region(self.bed_area) if self.reviewed and self.beds else None
+
+    @cached_property
+    def diameters(self) -> Diameters | None:
+        """Of the largest bed, as RCB asks for multifocal disease. Beds that touch are one."""
+        spacing_um = self.identity.spacing_um
+        if spacing_um is None:
+            return None
+        joined: list[BaseGeometry] = []
+        for bed in self.beds:
+            piece = bed.geometry & self.image_box
+            if piece.area:
+                touching = [other for other in joined if other.intersects(piece)]
+                joined = [other for other in joined if other not in touching]
+                joined.append(shapely.union_all([piece, *touching]))
+        measured = [measure_diameters(bed, spacing_um) for bed in joined]
+        return max(measured, key=lambda both: both.d1_mm * both.d2_mm, default=None)

@@ -1,0 +1,119 @@
+"""An assessment in words. The dock, the copied text and the report all use these."""
+
+import math
+
+from napari_ultra import __version__
+from napari_ultra.case.assessment import CHANGED_SINCE_ACCEPTED, Assessment, assess
+from napari_ultra.case.case import Case
+from napari_ultra.case.cellularity import Proposal
+from napari_ultra.case.rcb import CLASS_MEANINGS, cellularity_limits, rcb_class, rcb_text
+
+RESEARCH_ONLY = "Research software, not a medical device. Not for diagnosis."
+_SOURCES = {
+    "proposed": "proposed by the model, not accepted",
+    "accepted": "proposed by the model, accepted",
+    "typed": "typed by the pathologist",
+}
+
+
+def percent(fraction: float) -> str:
+    """One decimal, and a second below 1%, where RCB is steepest. Only 0 reads as 0."""
+    if 0 < fraction < 0.00005:
+        return "<0.01%"
+    return f"{fraction:.2%}" if 0 < fraction < 0.01 else f"{fraction:.1%}"
+
+
+def share_scored(coverage: float) -> str:
+    """Rounded down, so that only a finished bed reads 100%."""
+    return f"{math.floor(coverage * 100 + 1e-9)}%"
+
+
+def headline(assessment: Assessment) -> str:
+    if assessment.inputs is None:
+        return "No RCB yet"
+    burden = assessment.inputs.rcb
+    name = rcb_class(burden)
+    text = f"RCB {rcb_text(burden)}, class {name} ({CLASS_MEANINGS[name]})"
+    return f"Provisional {text}" if assessment.source == "proposed" else text
+
+
+def range_text(assessment: Assessment) -> str:
+    """How firm the class is."""
+    inputs = assessment.inputs
+    if inputs is None:
+        return assessment.needed
+    name = rcb_class(inputs.rcb)
+    if assessment.rcb_range is None:
+        if inputs.invasive == 0:
+            return "No invasive cancer in the bed, by the pathologist's entry."
+        low, high = map(percent, cellularity_limits(inputs))
+        return f"Class {name} holds for cellularities from {low} to {high}."
+    lowest, highest = assessment.rcb_range
+    span = f"Range {rcb_text(lowest)} to {rcb_text(highest)}"
+    if not assessment.crosses_boundary:
+        return f"{span}: it stays in class {name}."
+    return f"{span}: it crosses a class boundary ({rcb_class(lowest)} to {rcb_class(highest)})."
+
+
+def proposal_text(proposal: Proposal) -> str:
+    low, high = percent(proposal.tc_low), percent(proposal.tc_high)
+    return f"{percent(proposal.tc)} (range {low} to {high}) over {proposal.area_mm2:.2f} mm²"
+
+
+def cautions(assessment: Assessment) -> list[str]:
+    """What a reader must know before relying on the result."""
+    notes = []
+    entries, proposal = assessment.entries, assessment.proposal
+    if assessment.acceptance_lapsed:
+        notes.append(CHANGED_SINCE_ACCEPTED)
+    elif assessment.source == "proposed" and assessment.inputs:
+        notes.append("The pathologist has not yet accepted the model's cellularity.")
+    if proposal and proposal.unscored_mm2:
+        notes.append(f"The bed is not fully scored: only {share_scored(proposal.coverage)} of it.")
+    measured = assessment.measured
+    if measured and assessment.slides_with_beds > 1 and None in (entries.d1_mm, entries.d2_mm):
+        notes.append(
+            f"The bed lies on {assessment.slides_with_beds} slides and was measured on one, "
+            f"{measured.name}. If it is larger in the specimen, type its size."
+        )
+    return notes
+
+
+def findings(case: Case, assessment: Assessment) -> dict[str, str]:
+    """The values behind the RCB, each with where it came from."""
+    entries, found = assessment.entries, {}
+    d1_mm, d2_mm = assessment.diameters_mm
+    if d1_mm is not None and d2_mm is not None:
+        origins = ["measured" if mm is None else "typed" for mm in (entries.d1_mm, entries.d2_mm)]
+        origin = " × ".join(dict.fromkeys(origins))
+        found["Tumour bed"] = f"{d1_mm:.2f} × {d2_mm:.2f} mm ({origin})"
+    if assessment.source and assessment.cellularity is not None:
+        found["Cellularity"] = f"{percent(assessment.cellularity)} ({_SOURCES[assessment.source]})"
+    if entries.in_situ is not None:
+        found["In situ"] = f"{percent(entries.in_situ)} of the cancer"
+    if entries.nodes is not None:
+        found["Positive nodes"] = str(entries.nodes)
+    if entries.metastasis_mm:
+        found["Largest metastasis"] = f"{entries.metastasis_mm:g} mm"
+    if proposal := assessment.proposal:
+        slides = assessment.slides_with_beds
+        found["Proposal"] = f"{proposal_text(proposal)} on {slides} slide{'s' * (slides > 1)}"
+        found["Model"] = f"{proposal.model_name} ({proposal.model_fingerprint})"
+    if kinds := [v.kind for s in case.sections for v in s.standing_verdicts.values()]:
+        counts = (f"{kinds.count(kind)} {kind}" for kind in sorted(set(kinds)))
+        found["Tiles reviewed"] = ", ".join(counts)
+    return found
+
+
+def report_text(case: Case) -> str:
+    """The result, to paste into a pathology report."""
+    assessment = assess(case)
+    lines = [
+        *([f"Case: {case.entries.name}"] if case.entries.name else []),
+        headline(assessment),
+        range_text(assessment),
+        *(f"{name}: {value}" for name, value in findings(case, assessment).items()),
+        *cautions(assessment),
+        f"napari-ultra {__version__}. {RESEARCH_ONLY}",
+    ]
+    return "\n".join(lines)
