@@ -40,7 +40,7 @@ class Calibration(Strict):
     """The 90% interval is the score ± `scale` x the tile's doubt; see `ultra.readout.doubt`."""
 
     scale: float = Field(gt=0)
-    tiles: int = Field(ge=1)
+    tiles: int = Field(ge=0)
 
 
 class Training(Strict):

@@ -13,11 +13,13 @@ from safetensors import SafetensorError
 
 from napari_ultra.errors import UltraError
 from napari_ultra.files import atomic_path
-from napari_ultra.ultra.description import FORMAT_VERSION, MLP_WIDTHS, Description
+from napari_ultra.ultra.description import FEATURES, FORMAT_VERSION, MLP_WIDTHS, Description
 from napari_ultra.ultra.readout import Prediction, doubt, read_tc
+from napari_ultra.ultra.weight_shapes import weight_shapes
 
 DESCRIPTION_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
+_REHEARSAL = "rehearsal"
 SHIPPED_MODEL = Path(__file__).parents[1] / "models" / "ultra-breast"
 
 
@@ -25,11 +27,13 @@ SHIPPED_MODEL = Path(__file__).parents[1] / "models" / "ultra-breast"
 class Model:
     """A trained ULTRA. A runtime turns tiles into features; `predict` does the rest.
 
-    `weights` are float32, named as in `UltraNetwork.state_dict()`.
+    `weights` are float32, named as in `UltraNetwork.state_dict()`. `rehearsal` holds the features
+    of some training tiles, which keep an adaptation from forgetting them.
     """
 
     description: Description
     weights: dict[str, np.ndarray]
+    rehearsal: np.ndarray
     folder: Path | None = None
 
     @property
@@ -62,11 +66,13 @@ class Model:
         # The logistic function, in a form that cannot overflow.
         regression = (1 + np.tanh(self._linear("heads.regression", fused)[:, 0] / 2)) / 2
         tc = read_tc(distribution, regression, architecture)
-        reach = self.description.calibration.scale * doubt(distribution, tc, architecture.sigma)
+        doubts = doubt(distribution, tc, architecture.sigma)
+        reach = self.description.calibration.scale * doubts
         return Prediction(
             tc=tc,
             tc_low=(tc - reach).clip(0, 1),
             tc_high=(tc + reach).clip(0, 1),
+            doubt=doubts,
             regression=regression,
             distribution=distribution,
             branch_distributions=_softmax(self._linear("heads.distribution", opinions)),
@@ -100,7 +106,17 @@ def load_model(folder: Path | str | None = None) -> Model:
     except (OSError, SafetensorError) as error:
         raise UltraError(f"{path}: {error}. Copy the whole model folder again.") from error
     weights = {name: values.astype(np.float32) for name, values in stored.items()}
-    return Model(description, weights, folder)
+    shapes = {name: values.shape for name, values in weights.items()}
+    rehearsal = weights.pop(_REHEARSAL, np.empty(0))
+    expected = weight_shapes(description.architecture) | {
+        _REHEARSAL: (len(rehearsal), description.architecture.branches, FEATURES)
+    }
+    if shapes != expected or not all(np.isfinite(values).all() for values in weights.values()):
+        raise UltraError(
+            f"{path}: these are not the weights that {DESCRIPTION_FILE} describes. "
+            "Copy the whole model folder again."
+        )
+    return Model(description, weights, rehearsal, folder)
 
 
 def save_model(model: Model, folder: Path) -> Model:
@@ -108,7 +124,8 @@ def save_model(model: Model, folder: Path) -> Model:
     require_free(folder)
     with atomic_path(folder) as draft:
         draft.mkdir()
-        stored = {name: as_stored(values) for name, values in model.weights.items()}
+        arrays = model.weights | {_REHEARSAL: model.rehearsal}
+        stored = {name: as_stored(values) for name, values in arrays.items()}
         (draft / WEIGHTS_FILE).write_bytes(safetensors.numpy.save(stored))
         text = model.description.model_dump_json(indent=2)
         (draft / DESCRIPTION_FILE).write_text(text + "\n", encoding="utf-8")

@@ -54,6 +54,15 @@ class Heads(nn.Module):
         weights = torch.tensor(architecture.branch_weights)
         self.register_buffer("branch_weights", weights, persistent=False)
 
+    @classmethod
+    def from_model(cls, model: Model) -> "Heads":
+        heads = cls(model.description.architecture)
+        names = heads.state_dict()
+        heads.load_state_dict(
+            {name: torch.tensor(model.weights[f"heads.{name}"]) for name in names}
+        )
+        return heads
+
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """(n, branches, FEATURES) -> log probabilities (n, BINS) and the regression (n,)."""
         opinions = []
@@ -82,12 +91,11 @@ class UltraNetwork(nn.Module):
         return network.eval()
 
     def weights(self) -> dict[str, np.ndarray]:
-        """The weights, rounded as a model folder will round them."""
-        return {
-            name: as_stored(values.cpu().numpy()).astype(np.float32)
-            for name, values in self.state_dict().items()
-            if not name.endswith("num_batches_tracked")
-        }
+        return stored_weights(self)
+
+    @property
+    def device(self) -> torch.device:
+        return self.backbone.conv1.weight.device
 
     def embed(self, tiles: Tensor) -> Tensor:
         """(n, y, x, RGB) -> (n, branches, FEATURES), each branch with its fixed view."""
@@ -100,3 +108,12 @@ class UltraNetwork(nn.Module):
     def embed_views(self, views: Tensor) -> Tensor:
         """(n, branches, y, x, RGB) -> (n, branches, FEATURES)."""
         return self.backbone(views.flatten(0, 1)).unflatten(0, views.shape[:2])
+
+
+def stored_weights(module: nn.Module, prefix: str = "") -> dict[str, np.ndarray]:
+    """The module's weights, rounded as a model folder will round them."""
+    return {
+        name: as_stored(values.cpu().numpy()).astype(np.float32)
+        for name, values in module.state_dict(prefix=prefix).items()
+        if not name.endswith("num_batches_tracked")
+    }

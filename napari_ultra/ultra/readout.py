@@ -1,5 +1,6 @@
 """From the two heads' outputs to a score and its interval."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,7 @@ class Prediction:
     tc: np.ndarray  # (n,)
     tc_low: np.ndarray  # (n,), with tc_high the 90% interval
     tc_high: np.ndarray  # (n,)
+    doubt: np.ndarray  # (n,), before calibration
     regression: np.ndarray  # (n,)
     distribution: np.ndarray  # (n, BINS), over BIN_TC
     branch_distributions: np.ndarray  # (n, branches, BINS)
@@ -29,6 +31,11 @@ def label_distribution(tc: np.ndarray, sigma: float) -> np.ndarray:
     # Shifted by the nearest bin, so that sigma 0 is the one-hot limit and not 0 / 0.
     density = np.exp((squared.min(axis=-1, keepdims=True) - squared) / (2 * max(sigma, 1e-6) ** 2))
     return density / density.sum(axis=-1, keepdims=True)
+
+
+def target_distributions(ratings: Sequence[Sequence[float]], sigma: float) -> np.ndarray:
+    """For each tile, the mean of its raters' label distributions. -> (n, BINS)."""
+    return np.stack([label_distribution(np.array(own), sigma).mean(axis=0) for own in ratings])
 
 
 def read_tc(

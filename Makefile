@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SUDO := $(shell [ "$$(id -u)" = 0 ] || echo sudo)
+# What Qt, OpenGL and a virtual screen need on Debian and Ubuntu.
+LIBRARIES := python3-venv xvfb xauth fonts-dejavu-core libdbus-1-3 libegl1 libfontconfig1 libgl1 \
+	libgl1-mesa-dri libglx-mesa0 libxcb-cursor0 libxcb-icccm4 libxcb-image0 libxcb-keysyms1 \
+	libxcb-randr0 libxcb-render-util0 libxcb-shape0 libxcb-xfixes0 libxcb-xinerama0 \
+	libxkbcommon-x11-0
+
+.PHONY: run test lint libraries
+
+run: .venv/installed
+	$(BIN)/napari-ultra $(if $(SLIDE),view "$$SLIDE",demo)
+
+test: .venv/installed
+	$(BIN)/pytest
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/npe2 validate napari_ultra/napari.yaml
+
+.venv/installed: pyproject.toml | libraries
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".[pyqt6,dev]"
+	touch $@
+
+libraries:
+	@if command -v apt-get >/dev/null && ! dpkg -s $(LIBRARIES) >/dev/null 2>&1; then \
+		$(SUDO) apt-get update -qq && \
+		$(SUDO) env DEBIAN_FRONTEND=noninteractive \
+			apt-get install -qq --no-install-recommends $(LIBRARIES) libglib2.0-0; \
+	fi

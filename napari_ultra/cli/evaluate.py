@@ -1,0 +1,89 @@
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from napari_ultra.cli._scoring import Device, ModelFolder, PatchPixelSize, Precision
+from napari_ultra.cli._terminal import console, run_with_progress
+from napari_ultra.errors import UltraError
+
+if TYPE_CHECKING:
+    from napari_ultra.ultra.evaluation import Comparison
+
+_TITLES = {
+    "icc": "ICC(2,1)",
+    "icc_consistency": "ICC(3,1)",
+    "kappa": "Kappa",
+    "mse": "MSE",
+    "pk": "Pk",
+    "bias": "Bias",
+    "mae": "Mean error",
+    "mae_confident": "  without the least certain fifth",
+    "interval_coverage": "Labels inside the 90% interval",
+    "interval_width": "Mean width of that interval",
+}
+
+
+def evaluate(
+    labels: Annotated[Path, typer.Option(help="A table: file,tc or BreastPathQ's slide,rid,y.")],
+    predictions: Annotated[
+        Path | None, typer.Option(help="A table: file,tc or BreastPathQ's slide,rid,p.")
+    ] = None,
+    images: Annotated[Path | None, typer.Option(help="Score the images in this folder.")] = None,
+    model: ModelFolder = None,
+    um_per_px: PatchPixelSize = None,
+    plots: Annotated[
+        Path | None, typer.Option(help="A folder for scatter.png and bland_altman.png.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    device: Device = "auto",
+    precision: Precision = "auto",
+) -> None:
+    """Compare scores with labels: ICC, kappa, MSE and Pk, with 95% intervals."""
+    from napari_ultra.ultra import evaluation
+    from napari_ultra.ultra.labels import in_order_of, read_labels
+
+    truth = read_labels(labels)
+    if len(truth) < 2:
+        raise UltraError(f"{labels}: one row only. Agreement needs two images or more.")
+    if predictions is not None and images is None and model is None:
+        scores = in_order_of(truth, read_labels(predictions, predictions=True), predictions)
+    elif images is not None and predictions is None:
+        from napari_ultra.scoring import load_runtime
+        from napari_ultra.scoring.labelled import predict_labelled
+        from napari_ultra.ultra.model import load_model
+
+        runtime = load_runtime(load_model(model), device, precision)
+        scores = run_with_progress(predict_labelled(truth, images, um_per_px, runtime))
+    else:
+        raise UltraError("Give either --predictions CSV, or --images DIR with an optional --model.")
+
+    comparison = evaluation.compare(truth, scores)
+    report = evaluation.evaluate(comparison)
+    if plots is not None:
+        _save_plots(comparison, plots)
+    if as_json:
+        typer.echo(json.dumps(report, indent=2, allow_nan=False))
+    else:
+        print_report(report)
+
+
+def print_report(report: dict[str, Any]) -> None:
+    unit = f"{report['patients']} patients" if report["patients"] else "images"
+    typer.echo(f"{report['images']} images; TC as a fraction; 95% intervals resample {unit}.")
+    for name, title in _TITLES.items():
+        if name in report:
+            value = "undefined" if report[name] is None else f"{report[name]:7.4f}"
+            bounds = report[f"{name}_ci"]
+            interval = f"  [{bounds[0]:.4f}, {bounds[1]:.4f}]" if bounds else ""
+            typer.echo(f"{title:<34}{value}{interval}")
+
+
+def _save_plots(comparison: "Comparison", folder: Path) -> None:
+    from napari_ultra.ultra.plots import bland_altman_figure, scatter_figure
+
+    folder.mkdir(parents=True, exist_ok=True)
+    scatter_figure(comparison).savefig(folder / "scatter.png", dpi=150)
+    bland_altman_figure(comparison).savefig(folder / "bland_altman.png", dpi=150)
+    console.print(f"The plots are in {folder}.")

@@ -1,0 +1,67 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_ultra.cli._scoring import Device, PatchPixelSize
+from napari_ultra.cli._terminal import console, run_with_progress
+from napari_ultra.errors import UltraError
+
+SHIPPED = "shipped"
+
+
+def train(
+    labels: Annotated[Path, typer.Argument(help="A table: file,tc or BreastPathQ's slide,rid,y.")],
+    images: Annotated[Path, typer.Option(help="The folder of images.")],
+    out: Annotated[Path, typer.Option(help="The new model folder.")],
+    recipe: Annotated[Path | None, typer.Option(help="Training settings, as TOML.")] = None,
+    original: Annotated[
+        str | None,
+        typer.Option("--from", help=f"Only adapt the heads of this model folder, or '{SHIPPED}'."),
+    ] = None,
+    um_per_px: PatchPixelSize = None,
+    device: Device = "auto",
+) -> None:
+    """Train a model on labelled patches, or adapt one. Run it again to resume."""
+    if original is not None and recipe is not None:
+        raise UltraError(f"{recipe}: adapting with --from takes no recipe. Leave one of them out.")
+    if original is None:
+        _train(labels, images, out, recipe, um_per_px, device)
+    else:
+        _adapt(labels, images, out, original, um_per_px, device)
+    console.print(f"The model is in {out}.")
+
+
+def _train(
+    labels: Path, images: Path, out: Path, recipe: Path | None, um_per_px: float | None, device: str
+) -> None:
+    from napari_ultra.cli.evaluate import print_report
+    from napari_ultra.ultra.evaluation import evaluate
+    from napari_ultra.ultra.recipe import read_recipe
+    from napari_ultra.ultra.train import train_model
+
+    settings = read_recipe(recipe) if recipe else None
+    trained = run_with_progress(train_model(labels, images, out, settings, um_per_px, device))
+    console.print("On the patients held out for validation:")
+    print_report(evaluate(trained.validation))
+
+
+def _adapt(
+    labels: Path, images: Path, out: Path, original: str, um_per_px: float | None, device: str
+) -> None:
+    from napari_ultra.scoring import load_runtime
+    from napari_ultra.ultra.adapt import adapt_from_table
+    from napari_ultra.ultra.model import load_model
+
+    model = load_model(None if original == SHIPPED else original)
+    embed = load_runtime(model, device).embed
+    outcome = run_with_progress(adapt_from_table(model, embed, labels, images, out, um_per_px))
+    typer.echo(
+        f"Mean error: {100 * outcome.error_before:.1f} points before, "
+        f"{100 * outcome.error_after:.1f} after (cross-validated)."
+    )
+    if not outcome.adopted:
+        raise UltraError(
+            f"{labels}: the adapted model is no better, so it was not saved. "
+            f"Keep using {model.name}, or correct more tiles."
+        )

@@ -1,0 +1,62 @@
+"""From a trained network to a model that can be saved."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from napari_ultra.ultra.activation_ranges import measure_activation_ranges
+from napari_ultra.ultra.calibration import calibrate
+from napari_ultra.ultra.description import Calibration, Description, Training
+from napari_ultra.ultra.model import Model
+from napari_ultra.ultra.network import UltraNetwork
+
+_BATCH_TILES = 8
+_RANGE_TILES = 96
+REHEARSAL_TILES = 256
+
+
+@torch.inference_mode()
+def embed_tiles(network: UltraNetwork, tiles: np.ndarray) -> np.ndarray:
+    """(n, y, x, RGB) -> (n, branches, FEATURES)."""
+    network.eval()
+    return torch.cat([network.embed(batch) for batch in _batches(network, tiles)]).cpu().numpy()
+
+
+def assemble_model(
+    network: UltraNetwork,
+    name: str,
+    um_per_px: float,
+    training: Training,
+    tiles: np.ndarray,
+    rehearsal: np.ndarray,
+) -> Model:
+    """A model yet to be `calibrated`, given shuffled training tiles and some of their features."""
+    description = Description(
+        name=name,
+        tile_px=tiles.shape[1],
+        um_per_px=um_per_px,
+        architecture=network.architecture,
+        training=training,
+        calibration=Calibration(scale=1, tiles=0),
+        activation_ranges=measure_activation_ranges(
+            network.backbone, _batches(network, tiles[:_RANGE_TILES])
+        ),
+    )
+    return Model(description, network.weights(), rehearsal[:REHEARSAL_TILES])
+
+
+def calibrated(
+    model: Model, features: np.ndarray, tc: np.ndarray, patients: Sequence[str]
+) -> Model:
+    """`model` with intervals that fit these held-out tiles."""
+    prediction = model.predict(features)
+    calibration = calibrate(prediction.tc - tc, prediction.doubt, patients)
+    description = model.description.model_copy(update={"calibration": calibration})
+    return replace(model, description=description)
+
+
+def _batches(network: UltraNetwork, tiles: np.ndarray) -> Iterator[torch.Tensor]:
+    for start in range(0, len(tiles), _BATCH_TILES):
+        yield torch.tensor(tiles[start : start + _BATCH_TILES], device=network.device)

@@ -1,0 +1,24 @@
+"""Setting the width of the 90% interval on patients that the model has not seen."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from napari_ultra.ultra.description import Calibration
+
+COVERAGE = 0.9
+# Labels that happen to be hit exactly must not yield intervals of no width.
+_LEAST_SCALE = 0.25
+
+
+def calibrate(errors: np.ndarray, doubts: np.ndarray, patients: Sequence[str]) -> Calibration:
+    """Split conformal prediction on |error| / doubt.
+
+    Each patient counts once, so that one slide's many easy tiles do not narrow every interval.
+    """
+    _, patient_of_tile, counts = np.unique(patients, return_inverse=True, return_counts=True)
+    level = min(1.0, COVERAGE * (len(errors) + 1) / len(errors))
+    scale = np.quantile(
+        np.abs(errors) / doubts, level, weights=1 / counts[patient_of_tile], method="inverted_cdf"
+    )
+    return Calibration(scale=max(float(scale), _LEAST_SCALE), tiles=len(errors))

@@ -1,0 +1,147 @@
+"""The paper's two stages: the backbone alone with MSE, then the whole framework."""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from napari_ultra.progress import Work
+from napari_ultra.ultra import metrics
+from napari_ultra.ultra.assembly import embed_tiles
+from napari_ultra.ultra.description import FEATURES
+from napari_ultra.ultra.imagenet import load_imagenet
+from napari_ultra.ultra.model import load_model
+from napari_ultra.ultra.network import UltraNetwork
+from napari_ultra.ultra.patches import Patches
+from napari_ultra.ultra.readout import read_tc, target_distributions
+from napari_ultra.ultra.recipe import Recipe
+from napari_ultra.ultra.stage import Stage
+
+
+class Fitting:
+    """Fits `network` to the `training` rows of `patches`. Everything random comes from the seed."""
+
+    def __init__(
+        self,
+        patches: Patches,
+        training: np.ndarray,
+        validation: np.ndarray,
+        recipe: Recipe,
+        device: torch.device,
+    ) -> None:
+        self.patches, self.training, self.validation = patches, training, validation
+        self.recipe, self.device = recipe, device
+        self.steps_per_epoch = math.ceil(len(training) / recipe.batch_size)
+        self.stages: list[Stage] = []
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(recipe.seed)
+            self._probe = nn.Sequential(nn.Linear(FEATURES, 1), nn.Sigmoid(), nn.Flatten(0))
+            self.network = _starting_network(recipe)
+        self._probe.to(device)
+        self.network.to(device, memory_format=torch.channels_last)
+        ratings = [label.ratings for label in patches.labels]
+        targets = target_distributions(ratings, recipe.architecture.sigma)
+        self._targets = torch.tensor(targets, dtype=torch.float32, device=device)
+        self._tc = torch.tensor(patches.tc, dtype=torch.float32, device=device)
+
+    @property
+    def curves(self) -> dict[str, list[dict[str, float]]]:
+        return {stage.name: stage.curve for stage in self.stages}
+
+    def run(self, checkpoints: Path) -> Work[None]:
+        if self.recipe.backbone_epochs:
+            yield from self._stage(
+                "Backbone",
+                self._probe,
+                self.recipe.backbone_epochs,
+                self._backbone_loss,
+                self._probe_scores,
+                checkpoints,
+            )
+        yield from self._stage(
+            "Framework",
+            self.network.heads,
+            self.recipe.epochs,
+            self._framework_loss,
+            self._framework_scores,
+            checkpoints,
+        )
+
+    def _stage(
+        self,
+        name: str,
+        head: nn.Module,
+        epochs: int,
+        loss_at: Callable[[int], Tensor],
+        scores_of: Callable[[Tensor], np.ndarray],
+        checkpoints: Path,
+    ) -> Work[None]:
+        @torch.inference_mode()
+        def validate() -> dict[str, float]:
+            features = embed_tiles(self.network, self.patches.tiles[self.validation])
+            scores = scores_of(torch.tensor(features, device=self.device))
+            labels = self.patches.tc[self.validation]
+            return {
+                "validation_mse": metrics.mse(labels, scores),
+                "validation_icc": metrics.icc(labels, scores),
+            }
+
+        stage = Stage(
+            name,
+            nn.ModuleList([self.network.backbone, head]),
+            epochs * self.steps_per_epoch,
+            lambda step: self.recipe.rate_at(step // self.steps_per_epoch),
+            rate_factors={head: self.recipe.head_rate_factor},
+            mixed_precision=self.recipe.mixed_precision,
+            checkpoint=checkpoints / f"{name}.safetensors",
+        )
+        self.stages.append(stage)
+        return stage.run(loss_at, self.steps_per_epoch, validate)
+
+    def _backbone_loss(self, step: int) -> Tensor:
+        rows, views = self._batch(step, branches=1)
+        scores = self._probe(self.network.backbone(views[:, 0]))
+        return functional.mse_loss(scores.float(), self._tc[rows])
+
+    def _framework_loss(self, step: int) -> Tensor:
+        rows, views = self._batch(step, self.recipe.architecture.branches)
+        log_predicted, regression = self.network.heads(self.network.embed_views(views))
+        return self.recipe.loss(log_predicted, regression, self._targets[rows], self._tc[rows])
+
+    def _probe_scores(self, features: Tensor) -> np.ndarray:
+        return self._probe(features[:, 0]).cpu().numpy()
+
+    def _framework_scores(self, features: Tensor) -> np.ndarray:
+        log_predicted, regression = (part.cpu().numpy() for part in self.network.heads(features))
+        return read_tc(np.exp(log_predicted), regression, self.recipe.architecture)
+
+    def _batch(self, step: int, branches: int) -> tuple[list[int], Tensor]:
+        """The step's rows, and for each branch its own augmentation of their tiles."""
+        epoch, position = divmod(step, self.steps_per_epoch)
+        seed, size = (self.recipe.seed, len(self.stages), epoch), self.recipe.batch_size
+        order = np.random.default_rng(seed).permutation(self.training)
+        # The last batch is filled from the first: batch norm is unsteady on one or two tiles.
+        rows = order.take(range(position * size, (position + 1) * size), mode="wrap").tolist()
+
+        def views_of(place: int) -> np.ndarray:
+            rng = np.random.default_rng((*seed, position + 1, place + 1))
+            tile = self.patches.tiles[rows[place]]
+            return np.stack([self.recipe.augmentation(tile, rng) for _ in range(branches)])
+
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            views = np.stack(list(pool.map(views_of, range(size))))
+        return rows, torch.from_numpy(views).to(self.device)
+
+
+def _starting_network(recipe: Recipe) -> UltraNetwork:
+    network = UltraNetwork(recipe.architecture)
+    if recipe.start == "imagenet":
+        load_imagenet(network.backbone, recipe.architecture.backbone)
+    elif recipe.start == "shipped":
+        network.backbone = UltraNetwork.from_model(load_model()).backbone
+    return network

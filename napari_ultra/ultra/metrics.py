@@ -1,0 +1,78 @@
+"""Agreement between labels and scores. Each metric is NaN where it is undefined."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy.stats import kendalltau
+
+Metric = Callable[[np.ndarray, np.ndarray], float]
+
+KAPPA_EDGES = (0.25, 0.5, 0.75)
+RESAMPLES = 2000
+
+
+def icc(labels: np.ndarray, scores: np.ndarray) -> float:
+    """ICC(2,1) of Shrout and Fleiss (1979): absolute agreement, so a constant bias counts."""
+    rows, raters, residual = _mean_squares(labels, scores)
+    return _ratio(rows - residual, rows + residual + 2 * (raters - residual) / len(labels))
+
+
+def icc_consistency(labels: np.ndarray, scores: np.ndarray) -> float:
+    """ICC(3,1), which the ULTRA paper reports and which forgives a constant bias."""
+    rows, _, residual = _mean_squares(labels, scores)
+    return _ratio(rows - residual, rows + residual)
+
+
+def kappa(labels: np.ndarray, scores: np.ndarray) -> float:
+    """Cohen's unweighted kappa over [0, .25], (.25, .5], (.5, .75] and (.75, 1]."""
+    ours, theirs = (np.searchsorted(KAPPA_EDGES, values) for values in (labels, scores))
+    by_chance = sum(np.mean(ours == k) * np.mean(theirs == k) for k in range(len(KAPPA_EDGES) + 1))
+    return _ratio(np.mean(ours == theirs) - by_chance, 1 - by_chance)
+
+
+def mse(labels: np.ndarray, scores: np.ndarray) -> float:
+    return float(np.mean((scores - labels) ** 2))
+
+
+def bias(labels: np.ndarray, scores: np.ndarray) -> float:
+    return float(np.mean(scores - labels))
+
+
+def pk(labels: np.ndarray, scores: np.ndarray) -> float:
+    """Prediction probability: the share of pairs with unequal labels ranked rightly."""
+    label_pairs, score_pairs = _untied_pairs(labels), _untied_pairs(scores)
+    lead = 0.0
+    if label_pairs and score_pairs:
+        # Tau-b's numerator is concordant less discordant pairs, and it takes n log n.
+        lead = kendalltau(labels, scores).statistic * np.sqrt(label_pairs * score_pairs)
+    return (_ratio(lead, label_pairs) + 1) / 2
+
+
+def resamples(patients: Sequence[str], seed: int = 0) -> list[np.ndarray]:
+    """Bootstrap samples of row numbers, each drawing whole patients with replacement."""
+    names, patient_of_row = np.unique(patients, return_inverse=True)
+    rng, rows = np.random.default_rng(seed), np.arange(len(patients), dtype=np.int32)
+    return [
+        rows.repeat(np.bincount(drawn, minlength=len(names))[patient_of_row])
+        for drawn in rng.integers(len(names), size=(RESAMPLES, len(names)))
+    ]
+
+
+def _mean_squares(labels: np.ndarray, scores: np.ndarray) -> tuple[float, float, float]:
+    if len(labels) < 2:
+        return np.nan, np.nan, np.nan
+    difference = scores - labels
+    return (
+        float(np.var(labels + scores, ddof=1) / 2),
+        float(len(labels) * difference.mean() ** 2 / 2),
+        float(np.var(difference, ddof=1) / 2),
+    )
+
+
+def _untied_pairs(values: np.ndarray) -> float:
+    counts = np.unique(values, return_counts=True)[1].astype(float)
+    return float(len(values) ** 2 - (counts**2).sum()) / 2
+
+
+def _ratio(numerator: float, denominator: float) -> float:
+    return float(numerator / denominator) if abs(denominator) > 1e-12 else np.nan

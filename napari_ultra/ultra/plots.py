@@ -1,0 +1,57 @@
+"""Figures of training and evaluation."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from napari_ultra.ultra.evaluation import Comparison
+
+Curves = Mapping[str, Sequence[Mapping[str, float]]]
+
+
+def scatter_figure(comparison: Comparison) -> Figure:
+    figure = Figure(figsize=(5, 5), layout="constrained")
+    axes = figure.subplots()
+    axes.axline((0, 0), slope=1, color="grey", linewidth=1)
+    if comparison.interval is not None:
+        low, high = comparison.interval
+        axes.vlines(100 * comparison.labels, 100 * low, 100 * high, alpha=0.2, label="90% interval")
+        axes.legend(loc="upper left")
+    axes.scatter(100 * comparison.labels, 100 * comparison.scores, s=14, alpha=0.7)
+    axes.set(xlabel="Label, %", ylabel="Score, %", xlim=(-2, 102), ylim=(-2, 102), aspect="equal")
+    return figure
+
+
+def bland_altman_figure(comparison: Comparison) -> Figure:
+    figure = Figure(figsize=(6, 4.5), layout="constrained")
+    axes = figure.subplots()
+    difference = 100 * (comparison.scores - comparison.labels)
+    axes.scatter(50 * (comparison.scores + comparison.labels), difference, s=14, alpha=0.7)
+    bias, reach = difference.mean(), 1.96 * np.std(difference, ddof=1)
+    axes.axhline(bias, color="black", label=f"Bias {bias:+.1f}")
+    limits = f"95% limits of agreement {bias - reach:+.1f} to {bias + reach:+.1f}"
+    axes.hlines([bias - reach, bias + reach], -2, 102, "black", "dashed", label=limits)
+    axes.set(xlabel="Mean of score and label, %", ylabel="Score − label, points", xlim=(-2, 102))
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
+    return figure
+
+
+def curves_figure(curves: Curves) -> Figure:
+    figure = Figure(figsize=(11, 3.5), layout="constrained")
+    titles = {
+        "loss": "Training loss",
+        "validation_mse": "Validation MSE",
+        "validation_icc": "Validation ICC(2,1)",
+    }
+    for axes, (column, title) in zip(figure.subplots(1, 3), titles.items(), strict=True):
+        done = 0
+        for stage, epochs in curves.items():
+            x = done + 1 + np.arange(len(epochs))
+            axes.plot(x, [epoch[column] for epoch in epochs], marker=".", label=stage)
+            done += len(epochs)
+        axes.set(title=title, xlabel="Epoch")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    figure.axes[0].legend()
+    return figure

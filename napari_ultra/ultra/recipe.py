@@ -1,0 +1,59 @@
+"""A training recipe: a TOML file whose keys are the fields below."""
+
+import tomllib
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from napari_ultra.errors import UltraError
+from napari_ultra.ultra.augment import Augmentation
+from napari_ultra.ultra.description import Architecture, Strict
+from napari_ultra.ultra.loss import Loss
+from napari_ultra.ultra.model import first_problem
+
+
+class Recipe(Strict):
+    """The defaults refine the shipped backbone, which needs no download and few epochs."""
+
+    start: Literal["shipped", "imagenet", "random"] = "shipped"
+    tile_px: int = Field(256, ge=32, le=2048)
+    um_per_px: float = Field(1.0, ge=0.1, le=8)
+    backbone_epochs: int = Field(2, ge=0)
+    epochs: int = Field(10, ge=1)
+    batch_size: int = Field(8, ge=2)
+    learning_rate: float = Field(1e-4, gt=0)
+    # The heads start from nothing, so a short run needs them to learn faster than the backbone.
+    head_rate_factor: float = Field(10.0, gt=0)
+    decay_every_epochs: int = Field(8, ge=1)
+    validation_share: float = Field(0.2, gt=0, lt=1)
+    mixed_precision: bool = True
+    seed: int = Field(0, ge=0)
+    architecture: Architecture = Architecture()
+    augmentation: Augmentation = Augmentation()
+    loss: Loss = Loss()
+
+    def rate_at(self, epoch: int) -> float:
+        return self.learning_rate * 0.1 ** (epoch // self.decay_every_epochs)
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        readout = self.architecture.readout
+        if self.loss.kl == "none" and readout != "regression":
+            raise ValueError("without KL the distribution is untrained: use readout 'regression'")
+        if self.loss.alpha == 0 and readout != "distribution":
+            raise ValueError("with alpha 0 the regression is untrained: use readout 'distribution'")
+        if self.start == "shipped" and self.architecture.backbone != "resnet34":
+            raise ValueError("the shipped backbone is a resnet34: use another start")
+        if self.start == "imagenet" and self.architecture.backbone == "resnet10":
+            raise ValueError("there are no ImageNet weights for a resnet10: use another backbone")
+        return self
+
+
+def read_recipe(path: Path) -> Recipe:
+    try:
+        return Recipe.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except ValidationError as error:
+        raise UltraError(f"{path}: {first_problem(error)}. Correct the recipe.") from error
+    except ValueError as error:
+        raise UltraError(f"{path}: not a TOML recipe ({error}). Correct it.") from error

@@ -1,0 +1,166 @@
+"""One stage of optimisation: mixed precision, weight averaging, and resuming after a kill."""
+
+import json
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from napari_ultra.errors import UltraError
+from napari_ultra.files import atomic_path
+from napari_ultra.progress import Progress, Work
+
+_CHECKPOINT_EVERY_S = 60.0
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available(), "cpu": True}
+    if name == "auto":
+        name = next(kind for kind in present if present[kind])
+    if not present.get(name.split(":")[0]):
+        raise UltraError(f"There is no device {name!r} on this machine. Use 'auto' or 'cpu'.")
+    return torch.device(name)
+
+
+def mixed_dtype(device: torch.device) -> torch.dtype | None:
+    """The 16-bit type that is faster than float32 on `device`, if there is one."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if native else torch.float16
+    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else None
+
+
+def warm_cosine(peak: float, steps: int) -> Callable[[int], float]:
+    return lambda step: (
+        peak * min(1, (step + 1) / (0.05 * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
+    )
+
+
+@dataclass
+class Stage:
+    """Adam on `module`. A loss that depends on the step alone makes a resumed run exact."""
+
+    name: str
+    module: nn.Module
+    steps: int
+    learning_rate: Callable[[int], float]
+    weight_decay: float = 0.0
+    rate_factors: dict[nn.Module, float] = field(default_factory=dict)
+    mixed_precision: bool = True
+    # With a decay, the module ends as the moving average of its weights.
+    average_decay: float = 0.0
+    checkpoint: Path | None = None
+    curve: list[dict[str, float]] = field(default_factory=list)
+
+    def run(
+        self,
+        loss_at: Callable[[int], Tensor],
+        steps_per_epoch: int = 100,
+        validate: Callable[[], dict[str, float]] = dict,
+    ) -> Work[None]:
+        """Train, adding to `curve` each epoch's mean loss and whatever `validate` measures."""
+        self._prepare()
+        first = self._restore()
+        saved_at = time.monotonic()
+        for step in range(first, self.steps):
+            self._losses.append(self._step(loss_at, step))
+            done = step + 1
+            if done == self.steps and self._average:
+                self.module.load_state_dict(self._average, strict=False)
+            if done % steps_per_epoch == 0 or done == self.steps:
+                self.module.eval()
+                loss = sum(self._losses) / len(self._losses)
+                self.curve.append({"epoch": len(self.curve) + 1, "loss": loss, **validate()})
+                self._losses.clear()
+            if done == self.steps or time.monotonic() - saved_at >= _CHECKPOINT_EVERY_S:
+                self._save(done)
+                saved_at = time.monotonic()
+            yield Progress(self.name, done, self.steps)
+        self.module.eval()
+
+    def _prepare(self) -> None:
+        self._parameters = [p for p in self.module.parameters() if p.requires_grad]
+        self._device = self._parameters[0].device
+        self._dtype = mixed_dtype(self._device) if self.mixed_precision else None
+        self._scaler = torch.GradScaler(self._device.type, enabled=self._dtype == torch.float16)
+        factors = {p: f for part, f in self.rate_factors.items() for p in part.parameters()}
+        groups = [
+            {"params": list(parameters), "factor": factor}
+            for factor, parameters in groupby(self._parameters, lambda p: factors.get(p, 1.0))
+        ]
+        self._optimiser = torch.optim.AdamW(
+            groups, weight_decay=self.weight_decay, fused=self._device.type != "mps"
+        )
+        self._losses: list[float] = []
+        self._average = {
+            name: values.clone()
+            for name, values in self.module.state_dict().items()
+            if self.average_decay and values.is_floating_point()
+        }
+
+    def _step(self, loss_at: Callable[[int], Tensor], step: int) -> float:
+        self.module.train()
+        for group in self._optimiser.param_groups:
+            group["lr"] = group["factor"] * self.learning_rate(step)
+        with torch.autocast(self._device.type, self._dtype, enabled=self._dtype is not None):
+            loss = loss_at(step)
+        if not loss.isfinite():
+            raise UltraError(f"{self.name}: the loss is not finite. Lower the learning rate.")
+        self._optimiser.zero_grad()
+        self._scaler.scale(loss).backward()
+        self._scaler.step(self._optimiser)
+        self._scaler.update()
+        if self._average:
+            state = self.module.state_dict()
+            for name, mean in self._average.items():
+                mean.lerp_(state[name], max(1 - self.average_decay, 4 / (step + 4)))
+        return loss.item()
+
+    def _save(self, done: int) -> None:
+        if self.checkpoint is None:
+            return
+        parts = {"module": self.module.state_dict()}
+        if done < self.steps:
+            moments = self._optimiser.state_dict()["state"]
+            parts |= {"average": self._average, **{str(i): part for i, part in moments.items()}}
+        tensors = {
+            f"{part}/{name}": values.contiguous()
+            for part, state in parts.items()
+            for name, values in state.items()
+        }
+        record = {"done": done, "curve": self.curve, "losses": self._losses}
+        with atomic_path(self.checkpoint) as draft:
+            save_file(tensors, draft, {"record": json.dumps(record)})
+
+    def _restore(self) -> int:
+        if self.checkpoint is None or not self.checkpoint.exists():
+            return 0
+        parts: dict[str, dict[str, Tensor]] = {}
+        with safe_open(self.checkpoint, "pt") as file:
+            record = json.loads(file.metadata()["record"])
+            for key in list(file.keys()):
+                part, name = key.split("/")
+                # A copy, because Windows cannot replace a file that is still mapped.
+                parts.setdefault(part, {})[name] = file.get_tensor(key).clone()
+        self.module.load_state_dict(parts.pop("module"))
+        for name, values in parts.pop("average", {}).items():
+            self._average[name].copy_(values)
+        # The fused step pairs moments with weights by memory order, so their layouts must match.
+        moments = {
+            int(index): {
+                name: torch.empty_like(self._parameters[int(index)]).copy_(v) if v.ndim else v
+                for name, v in part.items()
+            }
+            for index, part in parts.items()
+        }
+        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
+        self.curve, self._losses = record["curve"], record["losses"]
+        return record["done"]

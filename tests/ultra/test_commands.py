@@ -1,0 +1,85 @@
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from PIL import Image
+
+from napari_ultra import load_model
+from napari_ultra.ultra.recipe import read_recipe
+
+PAPER = Path(__file__).parents[2] / "training" / "paper.toml"
+
+
+def test_the_papers_recipe_holds_the_papers_settings():
+    recipe = read_recipe(PAPER)
+    assert (recipe.tile_px, recipe.um_per_px, recipe.batch_size) == (512, 0.5, 8)
+    assert (recipe.epochs, recipe.head_rate_factor, recipe.loss.alpha) == (150, 1, 1)
+    assert [recipe.rate_at(epoch) for epoch in (0, 99, 100)] == pytest.approx([1e-4, 1e-4, 1e-5])
+    assert recipe.backbone_epochs and recipe.augmentation.elastic
+
+
+def test_the_papers_recipe_trains_on_a_miniature_of_breastpathq(command, make_miniature, tmp_path):
+    labels, images = make_miniature(slides=2, patches=2, side_px=512)
+    short = PAPER.read_text().replace("epochs = 150", "epochs = 1").replace("size = 8", "size = 2")
+    # A test must not need the network, so the start is the backbone that is at hand.
+    (tmp_path / "short.toml").write_text(short.replace('"imagenet"', '"shipped"'))
+    out = tmp_path / "paper"
+    trained = command(
+        "train", labels, "--images", images, "--out", out, "--recipe", tmp_path / "short.toml"
+    )
+    assert trained.status == 0, trained.stderr
+    description = load_model(out).description
+    assert (description.tile_px, description.um_per_px, description.training.steps) == (512, 0.5, 2)
+
+    validation = pd.read_csv(out / "validation.csv")
+    predicted = tmp_path / "p.csv"
+    command("predict", images, "--um-per-px", 0.5, "--model", out, "--out", predicted)
+    scores = pd.read_csv(predicted, index_col="file")["tc"]
+    assert scores.index.str.endswith(".tif").sum() == 4
+    # The fast path serves a user's model too; a barely trained distribution has no firm mode.
+    report = command("evaluate", "--labels", labels, "--images", images, "--model", out, "--json")
+    truth = validation["label"].tolist() * 2
+    assert json.loads(report.stdout)["mse"] == pytest.approx(
+        ((scores - truth) ** 2).mean(), abs=1e-3
+    )
+
+
+def test_evaluate_takes_the_challenges_files(command, tmp_path):
+    (tmp_path / "y.csv").write_text("slide,rid,y\n1,1,0\n1,2,0\n2,1,0.5\n3,1,1")
+    (tmp_path / "p.csv").write_text("slide,rid,p\n3,1,0.3\n2,1,0.2\n1,2,0.3\n1,1,0.1")
+    files = "--labels", tmp_path / "y.csv", "--predictions", tmp_path / "p.csv"
+    report = json.loads(command("evaluate", *files, "--json", "--plots", tmp_path).stdout)
+    assert (report["images"], report["patients"]) == (4, 3)
+    assert (report["pk"], report["mse"]) == pytest.approx((0.7, 0.17))
+    assert all(len(report[f"{name}_ci"]) == 2 for name in ("icc", "kappa", "mse", "pk"))
+    assert all(Image.open(tmp_path / name).width for name in ("scatter.png", "bland_altman.png"))
+    assert "0.7000" in command("evaluate", *files).stdout
+
+
+def test_evaluate_reports_interval_coverage(command, tmp_path):
+    (tmp_path / "y.csv").write_text("file,tc\na,0\nb,0.5\nc,0.9\nd,0.2")
+    rows = "a,0,0,0.1\nb,0.4,0.3,0.5\nc,0.6,0.5,0.7\nd,0.2,0.1,0.3"
+    (tmp_path / "p.csv").write_text(f"file,tc,tc_low,tc_high\n{rows}")
+    files = "--labels", tmp_path / "y.csv", "--predictions", tmp_path / "p.csv"
+    assert json.loads(command("evaluate", *files, "--json").stdout)["interval_coverage"] == 0.75
+
+
+def test_a_missing_image_stops_training_before_it_starts(command, miniature, tmp_path):
+    (tmp_path / "y.csv").write_text("file,tc\n500_1.tif,0\nlost.tif,1")
+    outcome = command(
+        "train", tmp_path / "y.csv", "--images", miniature[1], "--out", tmp_path / "m"
+    )
+    assert outcome.status == 1
+    assert "lost.tif: the image is missing" in outcome.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["y.csv"]
+
+
+def test_train_from_adapts_to_a_table(command, make_miniature, model, tmp_path):
+    labels, images = make_miniature(slides=2, patches=8, side_px=512)
+    out = tmp_path / "ours"
+    outcome = command("train", labels, "--images", images, "--from", model.folder, "--out", out)
+    assert outcome.status == 0, outcome.stderr
+    record = load_model(out).description.training
+    assert record.adapted_from.startswith(model.name)
+    assert f"{100 * record.details['error_after']:.1f} after" in outcome.stdout

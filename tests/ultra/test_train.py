@@ -1,0 +1,85 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from napari_ultra import UltraError
+from napari_ultra.progress import finish
+from napari_ultra.ultra import metrics, stage
+from napari_ultra.ultra.recipe import read_recipe
+from napari_ultra.ultra.train import split_by_patient, train_model
+
+
+@pytest.fixture(scope="module")
+def trained(miniature, small_recipe, tmp_path_factory):
+    return finish(train_model(*miniature, tmp_path_factory.mktemp("model"), small_recipe))
+
+
+def test_training_learns_and_records_its_curves(miniature, small_recipe, tmp_path):
+    recipe = small_recipe.model_copy(update={"epochs": 16, "decay_every_epochs": 12})
+    validation = finish(train_model(*miniature, tmp_path / "model", recipe)).validation
+    assert metrics.icc(validation.labels, validation.scores) > 0.8
+    curves = pd.read_csv(tmp_path / "model" / "curves.csv")
+    assert curves["stage"].tolist() == ["Backbone"] + ["Framework"] * 16
+    assert curves["validation_mse"].iloc[-1] < curves["validation_mse"].iloc[0] / 3
+    assert Image.open(tmp_path / "model" / "curves.png").width > 500
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+def test_validation_is_whole_patients(trained):
+    held_out = pd.read_csv(trained.model.folder / "validation.csv")["file"]
+    assert len(held_out) == 8
+    assert len({name.split("_")[0] for name in held_out}) == 1
+    patients = np.repeat(list("abcdefghij"), range(1, 11))
+    training, validation = split_by_patient(patients, 0.3, seed=1)
+    assert sorted([*training, *validation]) == list(range(55))
+    assert len(set(patients[validation])) == 3
+    assert not set(patients[training]) & set(patients[validation])
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(
+    trained, miniature, small_recipe, tmp_path, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(stage, "_CHECKPOINT_EVERY_S", 0)
+        work = train_model(*miniature, tmp_path / "model", small_recipe)
+        next(step for step in work if (step.stage, step.done) == ("Framework", 3))
+        work.close()
+    assert not (tmp_path / "model").exists()
+    steps = []
+    resumed = finish(train_model(*miniature, tmp_path / "model", small_recipe), steps.append)
+    redone = [step.done for step in steps if step.stage in ("Backbone", "Framework")]
+    assert redone == [4, 5, 6, 7, 8]
+    assert resumed.model.fingerprint == trained.model.fingerprint
+
+
+def test_another_seed_gives_other_weights(trained, miniature, small_recipe, tmp_path):
+    recipe = small_recipe.model_copy(update={"seed": 1})
+    other = finish(train_model(*miniature, tmp_path / "model", recipe))
+    assert other.model.fingerprint != trained.model.fingerprint
+
+
+def test_bad_images_are_all_reported_before_training(miniature, small_recipe, tmp_path):
+    labels, images = miniature[0], shutil.copytree(miniature[1], tmp_path / "images")
+    (images / "500_1.tif").write_bytes(b"not an image")
+    Image.open(images / "501_2.tif").resize((300, 300)).save(images / "501_2.tif")
+    with pytest.raises(UltraError, match=r"(?s)500_1.*501_2.*150 x 150 µm"):
+        finish(train_model(labels, images, tmp_path / "model", small_recipe))
+    assert [path.name for path in tmp_path.iterdir()] == ["images"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("epoch = 3", "epoch: Extra inputs"),
+        ("epochs = 0", "epochs"),
+        ("[loss]\nkl = 'none'", "use readout 'regression'"),
+        ("epochs: 3", "not a TOML recipe"),
+    ],
+)
+def test_a_wrong_recipe_is_refused(tmp_path, text, message):
+    (tmp_path / "recipe.toml").write_text(text)
+    with pytest.raises(UltraError, match=message):
+        read_recipe(tmp_path / "recipe.toml")

@@ -1,0 +1,1 @@
+"""Recipes and data preparation that reproduce the shipped model and the paper's tables."""
