@@ -1,7 +1,6 @@
 """Any samples to 8-bit RGB, colour profiles, and telling brightfield from what is not."""
 
 import io
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -22,7 +21,8 @@ def white_level(samples: NDArray) -> float:
     brightest = float(np.nan_to_num(samples, posinf=0).max())
     if samples.dtype.kind in "fb" and brightest <= 2:
         return 1
-    return 2 ** max(8, math.ceil(math.log2(max(brightest, 0) + 1))) - 1
+    bits = next((bits for bits in (8, 10, 12, 14, 16) if brightest < 2**bits), None)
+    return brightest if bits is None else 2**bits - 1
 
 
 def to_rgb(samples: NDArray, white: float = 255, *, alpha: bool = False) -> Rgb:
@@ -52,7 +52,7 @@ def describe_appearance(overview: Rgb) -> str | None:
     if np.median(overview.mean(axis=2)) < 50 and (darkest > 100).sum() <= 0.2 * lit.sum():
         return "dark, like fluorescence"
     has_colour = (brightest - darkest > 3).any()
-    if not has_colour and np.mean(lit & (brightest < int(brightest.max()) - 40)) > 0.01:
+    if not has_colour and np.mean(lit & (brightest < int(brightest.max()) - 40)) > 0.002:
         return "greyscale"
     return None
 

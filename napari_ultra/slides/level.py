@@ -17,7 +17,7 @@ from napari_ultra.slides.errors import UnreadableError
 
 Rgb: TypeAlias = NDArray[np.uint8]
 
-CACHE_BYTES = 256 * 2**20
+CACHE_BYTES = 128 * 2**20
 """Decoded tiles kept in memory, for all open slides together."""
 TILE_PX = 256
 """The tile size of levels that have none of their own."""

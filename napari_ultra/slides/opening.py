@@ -8,7 +8,7 @@ from typing import Any
 
 from napari_ultra.slides.errors import SlideError
 from napari_ultra.slides.readers.arrays import read_arrays
-from napari_ultra.slides.readers.dicom import is_dicom_folder, is_slide_dicom, read_dicom
+from napari_ultra.slides.readers.dicom import is_slide_dicom, read_dicom
 from napari_ultra.slides.readers.ome_zarr import is_ome_zarr, is_slide_zarr, read_ome_zarr
 from napari_ultra.slides.readers.photograph import is_colour_photograph, read_photograph
 from napari_ultra.slides.readers.tiff import is_slide_tiff, read_tiff
@@ -49,7 +49,7 @@ def is_slide(path: str | os.PathLike[str]) -> bool:
     suffix = path.suffix.lower()
     try:
         if path.is_dir():
-            return is_slide_zarr(path) if is_ome_zarr(path) else is_dicom_folder(path)
+            return is_slide_zarr(path) if is_ome_zarr(path) else _is_dicom_folder(path)
         if suffix in _PHOTOGRAPHS:
             return is_colour_photograph(path)
         if suffix in _TIFFS:
@@ -60,23 +60,36 @@ def is_slide(path: str | os.PathLike[str]) -> bool:
 
 
 def slide_from_arrays(
-    levels: Sequence[Any], name: str, um_per_px: float | Spacing | None = None
+    levels: Sequence[Any],
+    name: str,
+    um_per_px: float | None = None,
+    spacing_um: Spacing | None = None,
 ) -> Slide:
     """A slide from arrays `[y, x]` or `[y, x, RGB(A)]`, finest first, which may be lazy.
 
-    `um_per_px`, one number or (x, y), is treated like a size that a file states.
+    `um_per_px`, or `spacing_um` (x, y), is treated like a size that a file states.
     """
     shape = levels[0].shape
     if len(shape) < 2 or shape[2:] not in ((), (3,), (4,)):
         raise SlideError(
             f"{name}: an image of shape {shape} is not a flat picture. Choose a slide."
         )
-    spacing = um_per_px if um_per_px is None or isinstance(um_per_px, tuple) else (um_per_px,) * 2
+    if um_per_px is not None:
+        spacing_um = um_per_px, um_per_px
     try:
         source = read_arrays(levels, "YXS"[: len(shape)], "array")
     except SlideError as error:
         raise SlideError(f"{name}: {error}") from error
-    return Slide(name, None, replace(source, spacing_um=spacing))
+    return Slide(name, None, replace(source, spacing_um=spacing_um))
+
+
+def _is_dicom_folder(folder: Path) -> bool:
+    """Not if scans in other formats lie beside the series: then it is a folder of slides."""
+    files = list(folder.iterdir())
+    other_scans = {*SLIDE_SUFFIXES} - {*_PHOTOGRAPHS, ".dcm"}
+    if any(file.suffix.lower() in other_scans for file in files):
+        return False
+    return any(map(is_slide_dicom, files))
 
 
 def _read(path: Path) -> Source:
@@ -84,7 +97,7 @@ def _read(path: Path) -> Source:
     if path.is_dir():
         if is_ome_zarr(path):
             return read_ome_zarr(path)
-        if is_dicom_folder(path):
+        if _is_dicom_folder(path):
             return read_dicom(path)
         raise SlideError("the folder is not a DICOM or OME-Zarr slide. Open a file inside it.")
     if path.stat().st_size == 0:

@@ -62,11 +62,19 @@ def _whole_factor(base: Level, level: Level, finer: float) -> int | None:
 
 
 def _padded_factor(base: Level, level: Level, finer: float) -> int | None:
-    """The least power of two that gives the level's size once that is filled up to whole tiles."""
+    """The least power of two that fits, if every level is filled up to whole tiles of one size."""
+    if (base.tile_width, base.tile_height) != (level.tile_width, level.tile_height):
+        return None
     for factor in (2**power for power in range(1, 16)):
-        columns = math.ceil(base.width / factor / level.tile_width)
-        rows = math.ceil(base.height / factor / level.tile_height)
-        padded = (columns * level.tile_width, rows * level.tile_height)
-        if factor > finer and padded == (level.width, level.height):
+        if (
+            factor > finer
+            and _fits(base.width, level.width, level.tile_width, factor)
+            and _fits(base.height, level.height, level.tile_height, factor)
+        ):
             return factor
     return None
+
+
+def _fits(base_px: int, level_px: int, tile_px: int, factor: int) -> bool:
+    padded = base_px % tile_px == 0 and level_px == math.ceil(base_px / factor / tile_px) * tile_px
+    return padded or abs(base_px / factor - level_px) <= 1

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
@@ -14,6 +14,7 @@ from napari_ultra.slides.colour import COLOUR_RULE, describe_appearance
 from napari_ultra.slides.display import LevelArray, display_levels
 from napari_ultra.slides.errors import SlideError, UnknownPixelSizeError, UnreadableError
 from napari_ultra.slides.level import Level, Rgb
+from napari_ultra.slides.resampling import reach, resample
 from napari_ultra.slides.source import Source, Spacing
 
 if TYPE_CHECKING:
@@ -27,7 +28,6 @@ MAX_SCORABLE_UM_PER_PX = 1.5
 # A 40x scan's second level is about 1.01 µm/px: close enough for 1 µm/px, at a 16th of the cost.
 _MAX_ENLARGEMENT = 1.05
 _MAX_REDUCTION = 8
-_FILTER_RADIUS_PX = 2
 _DASK_CHUNK_PX = 2048
 
 
@@ -113,11 +113,12 @@ class Slide:
         return digest.hexdigest()[:32]
 
     @property
-    def provenance(self) -> dict[str, str | bool]:
+    def provenance(self) -> dict[str, Any]:
         return {
             "reader": self.source.reader,
             "icc_profile": bool(self.source.icc_profile),
             "colour_rule": COLOUR_RULE,
+            "bounds_origin_px": list(self.source.bounds_origin_px),
         }
 
     @cached_property
@@ -153,14 +154,13 @@ class Slide:
         left, right, x_box = _extent(x_px, right_px, level.downsample[0], level.width, size[0])
         top, bottom, y_box = _extent(y_px, bottom_px, level.downsample[1], level.height, size[1])
         try:
-            image = Image.fromarray(level.read(left, top, right, bottom))
+            pixels = level.read(left, top, right, bottom)
         except UnreadableError as error:
             raise UnreadableError(
                 f"{self.name}: the image is damaged or missing near x = {x_px:.0f}, "
                 f"y = {y_px:.0f} ({error}). Copy or export the slide again."
             ) from error
-        box = (x_box[0], y_box[0], x_box[1], y_box[1])
-        return np.array(image.resize(size, Image.Resampling.BICUBIC, box))
+        return resample(pixels, (x_box[0], y_box[0], x_box[1], y_box[1]), size)
 
     def thumbnail(self, max_px: int) -> Rgb:
         """The whole slide as it is displayed, with `max_px` or less on its longer side."""
@@ -188,6 +188,5 @@ def _extent(
     # A level that was rounded down can end a fraction of a pixel before the image does.
     end = min(end_px / downsample, length)
     start = max(0.0, min(start_px / downsample, end - 1e-3))
-    margin = _FILTER_RADIUS_PX * max(1, (end - start) / size)
-    first, last = max(0, math.floor(start - margin)), min(length, math.ceil(end + margin))
+    first, last = reach(start, end, size, length)
     return first, last, (start - first, end - first)

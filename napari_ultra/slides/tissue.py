@@ -25,11 +25,13 @@ _BLOCK_CELLS = 64
 
 # Haematoxylin and eosin both absorb green; dust and the usual casts of a lamp do not.
 _FAINT_GREEN_DEFICIT = 4
+_PALE_GREEN_DEFICIT = 6
 _CLEAR_GREEN_DEFICIT = 10
 _ANY_OTHER_COLOUR = 30
 _OPAQUE = 110
 _SHARP_STEP = 14
-_MIN_STAINED_SHARE = 0.001
+_MIN_CLEAR_SHARE = 0.001
+_MIN_PALE_SHARE = 0.1
 _MIN_SHARP_SHARE = 0.01
 
 
@@ -58,8 +60,10 @@ def detect_tissue(slide: Slide) -> Work[TissueMask]:
 
 def is_glass(tile: Rgb) -> bool:
     """Whether a tile at about 1 µm/px has neither stain nor the thin walls of fat."""
+    sparse = tile[::2, ::2]
     return bool(
-        _stained(tile[::2, ::2], _CLEAR_GREEN_DEFICIT).mean() < _MIN_STAINED_SHARE
+        _stained(sparse, _CLEAR_GREEN_DEFICIT).mean() < _MIN_CLEAR_SHARE
+        and _stained(sparse, _PALE_GREEN_DEFICIT).mean() < _MIN_PALE_SHARE
         and _sharp(tile).mean() < _MIN_SHARP_SHARE
     )
 

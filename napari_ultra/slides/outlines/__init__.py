@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -36,7 +37,7 @@ def is_outline_file(path: str | os.PathLike[str]) -> bool:
 
 
 def read_outlines(path: str | os.PathLike[str], slide: Slide | None = None) -> list[Outline]:
-    """Every area in the file, each under a name of its own. Points and lines are passed over.
+    """Every area in the file. Points and lines are passed over.
 
     Give the `slide`: on some formats QuPath counts from another origin.
     """
@@ -77,15 +78,13 @@ def write_outlines(
 
 
 def _named(outlines: list[Outline]) -> list[Outline]:
-    """Name the nameless after their class, and number those that share a name."""
-    wanted = [outline.name.strip() or outline.class_name or "Outline" for outline in outlines]
-    taken, counts = set(wanted), dict.fromkeys(wanted, 0)
+    """Name the nameless after their class, with a number from the second on."""
+    counts: Counter[str] = Counter()
     named = []
-    for outline, stem in zip(outlines, wanted, strict=True):
-        counts[stem] += 1
-        name = stem
-        if counts[stem] > 1:
-            while (name := f"{stem} ({counts[stem]})") in taken:
-                counts[stem] += 1
+    for outline in outlines:
+        name = outline.name.strip() or outline.class_name or "Outline"
+        counts[name] += 1
+        if counts[name] > 1 and not outline.name.strip():
+            name = f"{name} {counts[name]}"
         named.append(replace(outline, name=name))
     return named

@@ -10,7 +10,7 @@ import shapely
 from shapely import Polygon
 from shapely.affinity import scale
 
-from napari_ultra.slides.outlines.outline import Outline, enclosed_area
+from napari_ultra.slides.outlines.outline import EXCLUDED_CLASS, Outline, enclosed_area
 
 _RECTANGLE, _ELLIPSE, _ARROW, _RULER, _PLOT = "12345"
 _SPLINE_STEPS = 16
@@ -28,7 +28,7 @@ def parse_xml(data: bytes) -> Iterator[Outline]:
 
 
 def _imagescope_layer(layer: Element) -> list[Outline]:
-    """A negative region is cut out of the regions of its own layer."""
+    """A negative region is cut out of its layer's regions, or of all others if it touches none."""
     labels = [one.get("Value") or one.get("Name", "") for one in layer.iterfind("Attributes/*")]
     labels = [layer.get("Name", ""), *(label for label in labels if label != "Description")]
     class_name = next(filter(None, labels), "")
@@ -46,7 +46,11 @@ def _imagescope_layer(layer: Element) -> list[Outline]:
         rest = enclosed_area(outline.geometry.difference(shapely.union_all(holes or [Polygon()])))
         if not rest.is_empty:
             outlines.append(replace(outline, geometry=rest))
-    return outlines
+    return outlines + [
+        replace(hole, class_name=EXCLUDED_CLASS)
+        for hole in negative
+        if not any(hole.geometry.intersects(outline.geometry) for outline in positive)
+    ]
 
 
 def _imagescope_area(region: Element) -> shapely.Geometry:

@@ -1,13 +1,14 @@
 """Anything that indexes like an array: numpy, dask, zarr, or a layer of another napari reader."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_ultra.slides.colour import describe_channels, to_rgb, white_level
+from napari_ultra.slides.colour import describe_appearance, describe_channels, to_rgb, white_level
 from napari_ultra.slides.level import Level, Rgb
 from napari_ultra.slides.pyramid import align_levels, check_size
 from napari_ultra.slides.source import Source
@@ -26,12 +27,24 @@ def read_arrays(arrays: Sequence[Any], axes: str, reader: str) -> Source:
     channels = sizes.get(channel_axis, 1)
     alpha = channel_axis == "S" and channels in (2, 4)
     planes = [_Plane(array, axes, channel_axis) for array in arrays]
-    white = 255 if arrays[0].dtype == np.uint8 else white_level(planes[-1].sample())
-    return Source(
-        reader,
-        align_levels([plane.level(white, alpha) for plane in planes]),
-        not_brightfield=describe_channels(channels - alpha),
-    )
+    not_brightfield = describe_channels(channels - alpha)
+
+    @cache
+    def white() -> float:
+        return 255 if arrays[0].dtype == np.uint8 else white_level(planes[-1].sample())
+
+    @cache
+    def is_brightfield() -> bool:
+        return not (not_brightfield or describe_appearance(to_rgb(planes[-1].sample(), white())))
+
+    def convert(samples: NDArray) -> Rgb | None:
+        # zarr and tifffile give zeros where nothing was stored.
+        if not samples.any() and is_brightfield():
+            return None
+        return to_rgb(samples, white(), alpha=alpha)
+
+    levels = align_levels([plane.level(convert) for plane in planes])
+    return Source(reader, levels, not_brightfield=not_brightfield)
 
 
 class _Plane:
@@ -55,20 +68,19 @@ class _Plane:
         return np.atleast_3d(samples.transpose([kept.index(a) for a in wanted if a in kept]))
 
     def sample(self) -> NDArray:
-        """Samples from along the diagonal."""
+        """Samples `[1, n, channel]` from along the diagonal."""
         width, height = self._sizes["X"], self._sizes["Y"]
         windows = [
             self.window(width * step // 4, height * step // 4, _MIN_TILE_PX, _MIN_TILE_PX)
             for step in range(4)
         ]
-        return np.concatenate([window.ravel() for window in windows])
+        return np.hstack([window.reshape(1, -1, window.shape[2]) for window in windows])
 
-    def level(self, white: float, alpha: bool) -> Level:
+    def level(self, convert: Callable[[NDArray], Rgb | None]) -> Level:
         width, height = self._tile_side("X"), self._tile_side("Y")
 
-        def decode(row: int, column: int) -> Rgb:
-            samples = self.window(column * width, row * height, width, height)
-            return to_rgb(samples, white, alpha=alpha)
+        def decode(row: int, column: int) -> Rgb | None:
+            return convert(self.window(column * width, row * height, width, height))
 
         in_memory = isinstance(self._array, np.ndarray)
         size = self._sizes["X"], self._sizes["Y"]

@@ -1,7 +1,6 @@
 """DICOM whole-slide series: through OpenSlide, or through wsidicom where OpenSlide refuses."""
 
 import hashlib
-import weakref
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -32,10 +31,6 @@ def is_slide_dicom(path: Path) -> bool:
     return head[128:132] == b"DICM" and _WHOLE_SLIDE_SOP_CLASS in head
 
 
-def is_dicom_folder(folder: Path) -> bool:
-    return any(map(is_slide_dicom, folder.iterdir()))
-
-
 def read_dicom(path: Path) -> Source:
     """`path` is a folder that holds one series, or any one file of a series."""
     series_uid, files = _series(path)
@@ -62,18 +57,20 @@ def _series(path: Path) -> tuple[str, list[Path]]:
 
 
 def _read_with_wsidicom(files: list[Path]) -> Source:
+    from pydicom import dcmread
     from wsidicom import WsiDicom
 
     slide = WsiDicom.open(files)
     levels = align_levels([_level(slide, index) for index in range(len(slide.levels))])
-    weakref.finalize(levels[0], slide.close)
     base = slide.levels[0].default_instance
-    profiles = [path.icc_profile for path in slide.metadata.pyramid.optical_paths]
+    # wsidicom's own metadata model rejects some files whose pixels it can read.
+    header = dcmread(max(files, key=lambda file: file.stat().st_size), stop_before_pixels=True)
+    optical_paths = header.get("OpticalPathSequence") or [{}]
     return Source(
         "wsidicom",
         levels,
         spacing_um=(slide.mpp.width, slide.mpp.height),
-        icc_profile=next(iter(profiles), None),
+        icc_profile=optical_paths[0].get("ICCProfile"),
         not_brightfield=describe_channels(base.image_data.samples_per_pixel),
     )
 

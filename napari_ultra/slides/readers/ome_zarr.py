@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from napari_ultra.slides.errors import UnreadableError
+from napari_ultra.slides.level import Level, Rgb
 from napari_ultra.slides.readers.arrays import read_arrays
 from napari_ultra.slides.source import UM_PER_UNIT, Source, Spacing
 
@@ -17,16 +19,26 @@ def is_slide_zarr(folder: Path) -> bool:
     """False for stacks, series in time and images that are not in three colours."""
     arrays, axes, _ = _open(folder)
     sizes = dict(zip(axes, arrays[0].shape, strict=True))
-    return (
-        [size for axis, size in sizes.items() if axis not in "YX" and size > 1]
-        == [sizes.get("C")]
-        == [3]
-    )
+    return sizes.pop("C", 1) == 3 and all(sizes[axis] == 1 for axis in sizes.keys() - set("YX"))
 
 
 def read_ome_zarr(folder: Path) -> Source:
     arrays, axes, multiscale = _open(folder)
-    return replace(read_arrays(arrays, axes, "zarr"), spacing_um=_spacing(multiscale, axes))
+    source = read_arrays(arrays, axes, "zarr")
+    levels = tuple(_while_present(level, folder) for level in source.levels)
+    return replace(source, levels=levels, spacing_um=_spacing(multiscale, axes))
+
+
+def _while_present(level: Level, folder: Path) -> Level:
+    """To zarr a folder that has vanished is one in which nothing was stored: all glass."""
+
+    def decode(row: int, column: int) -> Rgb | None:
+        tile = level.decode(row, column)
+        if not folder.is_dir():
+            raise UnreadableError("the folder is gone")
+        return tile
+
+    return replace(level, decode=decode)
 
 
 def _find_image(folder: Path) -> tuple[Path, dict[str, Any]] | None:

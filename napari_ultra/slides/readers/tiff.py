@@ -51,7 +51,7 @@ def read_tiff(path: Path) -> Source:
         else:
             source = _read_planes(series)
         on_failure.pop_all()
-    weakref.finalize(source.levels[0], tiff.close)
+    weakref.finalize(tiff, tiff.filehandle.close)
     return replace(
         source,
         # The size of each compressed tile follows its content.
@@ -121,12 +121,7 @@ def _read_planes(series: TiffPageSeries) -> Source:
     """Planar, 16-bit, greyscale and many-channel images, by way of zarr."""
     import zarr
 
-    is_colour = (
-        "S" in series.axes or dict(zip(series.axes, series.shape, strict=True)).get("C") == 3
-    )
-    unscanned = np.iinfo(series.dtype).max if is_colour and series.dtype.kind == "u" else 0
     arrays = [
-        zarr.open_array(series.aszarr(level=level, fillvalue=unscanned), mode="r")
-        for level in range(len(series.levels))
+        zarr.open_array(series.aszarr(level=level), mode="r") for level in range(len(series.levels))
     ]
     return read_arrays(arrays, series.axes, "tifffile")

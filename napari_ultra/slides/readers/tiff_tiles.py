@@ -51,7 +51,7 @@ def page_level(page: TiffPage) -> Level:
         return _decode_other(page, data, index)
 
     too_large_for_cache = 3 * tile_width * tile_height > CACHE_BYTES / 4
-    decoder = lru_cache(2)(decode) if too_large_for_cache else decode
+    decoder = lru_cache(4)(decode) if too_large_for_cache else decode
     return Level(width, height, tile_width, tile_height, decoder, cached=not too_large_for_cache)
 
 
