@@ -1,0 +1,132 @@
+"""A picture of a slide with its map, outlines, colour bar and scale bar."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import shapely
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.patheffects import withStroke
+from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
+
+from napari_ultra.export.colours import (
+    CELLULARITY,
+    OUTLINE_COLOUR,
+    OVERLAY_OPACITY,
+    ColourScale,
+    map_colours,
+    outline_colour,
+)
+from napari_ultra.files import atomic_path
+from napari_ultra.scoring import ScoreMap
+from napari_ultra.slides import Outline, Slide
+
+_SLIDE_INCHES = 8.0
+_FOOT_INCHES = 1.0
+_DPI = 200
+_MOST_LABELS = 30
+# Spelt out: a dock may be drawing in napari's theme while a task draws this.
+_INK = {"color": OUTLINE_COLOUR, "fontsize": 9, "parse_math": False}
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Coloured cells of one size, counted from the slide's corner."""
+
+    colours: np.ndarray  # uint8 (rows, cols, RGBA)
+    cell_px: tuple[float, float]  # width, height
+    scale: ColourScale
+    keys: Sequence[tuple[str, str]] = ()  # (colour, meaning) of cells that hold no value
+
+
+def map_figure(
+    slide: Slide | None, score_map: ScoreMap, scale: ColourScale | None = CELLULARITY
+) -> Figure:
+    """The map and its outlines, over the slide if it is at hand. No `scale` means no overlay."""
+    grid, cells = score_map.grid, None
+    if scale is not None:
+        colours, keys = map_colours(score_map, scale)
+        cells = Cells(colours, (grid.tile_width_px, grid.tile_height_px), scale, keys)
+    size_px = grid.width_px, grid.height_px
+    return _figure(slide, size_px, grid.spacing_um, score_map.outlines, cells)
+
+
+def slide_figure(slide: Slide, outlines: Sequence[Outline], cells: Cells | None) -> Figure:
+    return _figure(slide, (slide.width_px, slide.height_px), slide.spacing_um, outlines, cells)
+
+
+def save_picture(figure: Figure, path: Path) -> None:
+    with atomic_path(path) as draft:
+        figure.savefig(draft, format="png", dpi=_DPI, facecolor="white")
+
+
+def _figure(
+    slide: Slide | None,
+    size_px: tuple[int, int],
+    spacing_um: tuple[float, float] | None,
+    outlines: Sequence[Outline],
+    cells: Cells | None,
+) -> Figure:
+    width_px, height_px = size_px
+    aspect = spacing_um[1] / spacing_um[0] if spacing_um else 1
+    tall = _SLIDE_INCHES * min(1.25, max(0.2, aspect * height_px / width_px))
+    foot = 0 if cells is None else _FOOT_INCHES / (tall + _FOOT_INCHES)
+    figure = Figure((_SLIDE_INCHES, tall / (1 - foot)), facecolor="white")
+    axes = figure.add_axes((0, foot, 1, 1 - foot))
+    if slide is not None:
+        thumbnail = slide.thumbnail(int(_SLIDE_INCHES * _DPI))
+        axes.imshow(thumbnail, extent=(0, width_px, height_px, 0))
+    if cells is not None:
+        rows, cols = cells.colours.shape[:2]
+        extent = (0, cols * cells.cell_px[0], rows * cells.cell_px[1], 0)
+        opacity = 1 if slide is None else OVERLAY_OPACITY
+        axes.imshow(cells.colours, extent=extent, interpolation="nearest", alpha=opacity)
+        _draw_colour_bar(figure, cells, foot, opacity)
+    _draw_outlines(axes, outlines)
+    axes.set(xlim=(0, width_px), ylim=(height_px, 0), aspect=aspect)
+    axes.set_axis_off()
+    if spacing_um is not None:
+        _draw_scale_bar(axes, width_px, spacing_um[0])
+    return figure
+
+
+def _draw_outlines(axes: Axes, outlines: Sequence[Outline]) -> None:
+    halo = [withStroke(linewidth=2.2, foreground="white")]
+    for outline in outlines:
+        for ring in shapely.get_rings(shapely.get_parts(outline.geometry)):
+            x_px, y_px = shapely.get_coordinates(ring).T
+            axes.plot(x_px, y_px, color=outline_colour(outline), linewidth=1, path_effects=halo)
+        if len(outlines) <= _MOST_LABELS:
+            corner = outline.geometry.bounds[:2]
+            place = {"xytext": (0, 3), "textcoords": "offset points"}
+            axes.annotate(outline.name, corner, path_effects=halo, **place, **_INK)
+
+
+def _draw_colour_bar(figure: Figure, cells: Cells, foot: float, opacity: float) -> None:
+    bar = figure.add_axes((0.25, foot * 0.4, 0.5, foot * 0.16), facecolor="white")
+    # As pale as the cells are, so that a colour can be looked up.
+    bar.imshow(cells.scale.bar()[None], extent=(0, 1, 0, 1), aspect="auto", alpha=opacity)
+    bar.set_xticks(np.linspace(0, 1, len(cells.scale.ticks)), cells.scale.labels, **_INK)
+    bar.set_yticks([])
+    bar.tick_params(color=OUTLINE_COLOUR)
+    bar.spines[:].set(visible=True, color=OUTLINE_COLOUR)
+    bar.set_title(cells.scale.title, **_INK)
+    if cells.keys:
+        patches = [Patch(color=colour, alpha=opacity, label=text) for colour, text in cells.keys]
+        style = {"frameon": False, "fontsize": 8, "labelcolor": OUTLINE_COLOUR}
+        bar.legend(handles=patches, loc="center left", bbox_to_anchor=(1.05, 0.5), **style)
+
+
+def _draw_scale_bar(axes: Axes, width_px: int, um_per_px: float) -> None:
+    most_um = width_px * um_per_px / 5
+    decade = 10 ** np.floor(np.log10(most_um))
+    length_um = max(step * decade for step in (1, 2, 5) if step * decade <= most_um)
+    text = f"{length_um / 1000:g} mm" if length_um >= 1000 else f"{length_um:g} µm"
+    bar = AnchoredSizeBar(
+        axes.transData, length_um / um_per_px, text, "lower right", 0.4, 0.6, color=OUTLINE_COLOUR
+    )
+    bar.patch.set(facecolor="white", edgecolor="none")
+    axes.add_artist(bar)

@@ -1,0 +1,42 @@
+"""napari, with the docks open."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import napari
+
+from napari_ultra.gui.cellularity_dock import CellularityDock
+from napari_ultra.gui.reader import open_path
+from napari_ultra.gui.window import PLUGIN, arrange_docks, show_dock
+from napari_ultra.gui.workspace import workspace_of
+
+
+def open_viewer(paths: Sequence[Path] = ()) -> napari.Viewer:
+    """Raises, before a window is shown, if a path cannot be opened."""
+    viewer = napari.Viewer(title="ULTRA", show=False)
+    workspace = workspace_of(viewer)
+    try:
+        arrange_docks(viewer)
+        for path in paths:
+            open_path(viewer, path)
+    except Exception:
+        viewer.close()
+        raise
+    viewer.show()
+    if workspace.current is not None:  # Only now has the canvas its size.
+        workspace.go_to(workspace.current.image_box, share=0.95)
+    return viewer
+
+
+def start_demo(viewer: napari.Viewer) -> None:
+    viewer.open_sample(PLUGIN, "synthetic")
+    dock = show_dock(viewer, "Cellularity")
+    assert isinstance(dock, CellularityDock)
+    dock.workspace.select_region(1)  # The tumour bed.
+    dock.score(())
+
+
+def run(viewer: napari.Viewer) -> None:
+    """Return when the user closes the window."""
+    viewer.window.activate()
+    napari.run()

@@ -1,0 +1,312 @@
+"""The main dock: outline, score, read the means, save."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from napari import Viewer
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QComboBox, QSizePolicy, QSlider
+
+from napari_ultra.case.section import Section
+from napari_ultra.export.colours import CELLULARITY, OVERLAY_OPACITY, UNCERTAINTY
+from napari_ultra.export.picture import map_figure, save_picture
+from napari_ultra.export.sheets import reviewed_tiles, write_sheet
+from napari_ultra.files import atomic_path
+from napari_ultra.gui import controls
+from napari_ultra.gui.controls import button, enable, heading, label, row, set_tooltip
+from napari_ultra.gui.dock import Dock
+from napari_ultra.gui.region_table import RegionTable
+from napari_ultra.gui.slide_panel import SlidePanel
+from napari_ultra.gui.tasks import one_step
+from napari_ultra.gui.viewed import Region, ViewedSlide
+from napari_ultra.gui.window import show_dock
+from napari_ultra.gui.wording import describe_mean, mean_text
+from napari_ultra.slides import EXCLUDED_CLASS, Outline, enclosed_area, write_outlines
+from napari_ultra.ultra.model import load_model
+
+# Each tool's napari mode, and how to use it.
+_TOOLS = {
+    "Polygon": ("add_polygon", "Click each corner on the slide, and double-click the last."),
+    "Freehand": ("add_polygon_lasso", "Hold the mouse button down and trace round the area."),
+    "Rectangle": ("add_rectangle", "Drag across the area."),
+    "Ellipse": ("add_ellipse", "Drag across the area."),
+}
+_MAPS = {"Cellularity": CELLULARITY, "Uncertainty": UNCERTAINTY, "No map": None}
+
+
+class CellularityDock(Dock):
+    def __init__(self, napari_viewer: Viewer) -> None:
+        super().__init__(napari_viewer)
+        workspace = self.workspace
+        self.slide_panel = SlidePanel(workspace, self.tasks)
+        self.body.addWidget(self.slide_panel)
+        self._add_outlining()
+        self._add_scoring()
+        self._add_results()
+        self._add_saving()
+        self._add_settings()
+        for signal in (workspace.slides_changed, workspace.current_changed):
+            self.listen(signal, self._on_slide_changed)
+        self.listen(self.viewer.layers.events.inserted, self._on_layer_added)
+        self.listen(workspace.outlines_changed, self._on_outlines_changed)
+        for signal in (
+            workspace.scores_changed,
+            workspace.tile_changed,
+            workspace.model_changed,
+            workspace.scoring_changed,
+            workspace.display.overlay.visibility_changed,
+            self.tasks.changed,
+        ):
+            self.listen(signal, self._refresh)
+        self.listen(workspace.tile_chosen, self._show_distribution)
+        self._on_slide_changed()
+
+    def score(self, outlines: Sequence[Outline]) -> None:
+        """Score the current slide's tiles under `outlines`; with only exclusions, all the rest."""
+        if self.workspace.current is not None:
+            self.workspace.scorer.start([(self.workspace.current, outlines)], self.tasks)
+
+    def _add_outlining(self) -> None:
+        self.tool = QComboBox()
+        self.tool.addItems(list(_TOOLS))
+        set_tooltip(self.tool, "The shape to draw. To move its corners later, use layer controls.")
+        self._draw_buttons = (
+            button("Draw", "Outline a region, such as the tumour bed", partial(self._draw, "")),
+            button(
+                "Exclude",
+                "Outline a hole, fold, tear or ink, to leave it out of every mean",
+                partial(self._draw, EXCLUDED_CLASS),
+            ),
+        )
+        self._delete = button(
+            "Delete", "Delete the outline selected in the table", self._delete_one
+        )
+        self.body.addWidget(heading("Outline"))
+        self.body.addWidget(row(self.tool, *self._draw_buttons, self._delete))
+
+    def _add_scoring(self) -> None:
+        self._score_outlines = button(
+            "Score outlines",
+            "Score the tiles under the outlines. Tiles that have a score are not scored again.",
+            lambda: self.score(self._viewed.outlines),
+        )
+        self._score_others = (
+            button("This view", "Score the tissue that is on the screen now", self._score_view),
+            button("Whole slide", "Score all the tissue on the slide", self._score_slide),
+        )
+        self.body.addWidget(heading("Score"))
+        self.body.addWidget(row(self._score_outlines, *self._score_others))
+        self.body.addWidget(self.tasks)
+
+    def _add_results(self) -> None:
+        self.mean, self.region_name, self.mean_details = label(), heading(""), label()
+        self.mean.setStyleSheet("font-size: 22pt; font-weight: bold")
+        self.mean.setWordWrap(False)
+        self.mean.setMinimumWidth(0)
+        self.mean.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
+        set_tooltip(self.mean, "The share of the region's area that the model reads as cancer")
+        set_tooltip(
+            self.mean_details,
+            "The sampling interval comes from tiles not yet scored, and closes as they are. The "
+            "model's uncertainty stays: it is the mean of the tiles' 90% intervals.",
+        )
+        self.table = RegionTable(self.workspace)
+        self.map_choice = QComboBox()
+        self.map_choice.addItems(list(_MAPS))
+        set_tooltip(self.map_choice, "Colour the tiles by their score, or by the model's doubt")
+        self.map_choice.currentTextChanged.connect(self._choose_map)
+        self.opacity = QSlider(Qt.Orientation.Horizontal)
+        self.opacity.setRange(0, 100)
+        self.opacity.setValue(round(OVERLAY_OPACITY * 100))
+        set_tooltip(self.opacity, "Fade the map to see the tissue under it")
+        self.opacity.valueChanged.connect(self._fade_map)
+        self.body.addWidget(row(self.mean, self.region_name))
+        self.body.addWidget(self.mean_details)
+        self.body.addWidget(self.table, stretch=1)
+        self.body.addWidget(row(self.map_choice, self.opacity))
+
+    def _add_saving(self) -> None:
+        self._save_maps = (
+            button(
+                "Table",
+                "Save every tile's score as a CSV table",
+                partial(self._save, " tiles", ".csv", _save_table),
+            ),
+            button(
+                "Picture",
+                "Save the slide with its map, colour bar and scale bar as a PNG picture",
+                partial(self._save, " map", ".png", self._save_picture),
+            ),
+        )
+        self._save_outlines = button(
+            "Outlines",
+            "Save the outlines as GeoJSON, which QuPath reads",
+            partial(self._save, " outlines", ".geojson", _save_outlines),
+        )
+        self.body.addWidget(heading("Save"))
+        self.body.addWidget(row(*self._save_maps, self._save_outlines))
+
+    def _add_settings(self) -> None:
+        self.model_name = label()
+        set_tooltip(self.model_name, "Research software. The model proposes; you decide.")
+        self._model_buttons = (
+            button("Choose model…", "Use a model that you trained or adapted", self._choose_model),
+            button("Built-in model", "Use the model that came with ULTRA", self._load_model),
+        )
+        self._change_size = button(
+            "Change pixel size…",
+            "Correct the pixel size of this slide",
+            self.slide_panel.size_question.show,
+        )
+        self.body.addWidget(self.model_name)
+        self.body.addWidget(
+            controls.folded("Settings", row(*self._model_buttons), self._change_size)
+        )
+
+    @property
+    def _viewed(self) -> ViewedSlide:
+        assert self.workspace.current is not None  # Its users are disabled otherwise.
+        return self.workspace.current
+
+    @property
+    def _region(self) -> Region | None:
+        regions = self.table.rows.regions
+        return regions[self.workspace.region_index] if regions else None
+
+    def _on_slide_changed(self) -> None:
+        if not self.tasks.busy:
+            self.tasks.say("")
+        self.slide_panel.refresh()
+        self._refresh()
+
+    def _on_layer_added(self) -> None:
+        if self.workspace.current is None:
+            self.slide_panel.refresh()
+
+    def _on_outlines_changed(self) -> None:
+        if not self.tasks.busy:
+            self.tasks.say("")
+        self._refresh()
+
+    def _refresh(self) -> None:
+        self.table.refresh()
+        region = self._region
+        score = self.table.rows.score(self.workspace.region_index) if region else None
+        self.mean.setText(mean_text(score))
+        self.region_name.setText(f"Tumour cellularity\n{region.name}" if region else "")
+        details = "" if region is None else describe_mean(score)
+        is_exclusion = region is not None and region.is_exclusion
+        self.mean_details.setText("This area is left out." if is_exclusion else details)
+        display = self.workspace.display
+        shown = display.scale if display.overlay.visible or not self._has_map else None
+        self.map_choice.blockSignals(True)
+        self.map_choice.setCurrentIndex(list(_MAPS.values()).index(shown))
+        self.map_choice.blockSignals(False)
+        with self.tasks.reporting():
+            self.model_name.setText(self._describe_model())
+        self._refresh_controls()
+
+    @property
+    def _has_map(self) -> bool:
+        return self.workspace.current is not None and self._viewed.score_map is not None
+
+    def _describe_model(self) -> str:
+        text = f"Model: {self.workspace.model.name}"
+        score_map = self.workspace.current and self._viewed.score_map
+        if score_map and score_map.model.fingerprint != self.workspace.model.fingerprint:
+            text += f". This map is from another ({score_map.model.name}); scoring replaces it."
+        return text
+
+    def _refresh_controls(self) -> None:
+        viewed = self.workspace.current
+        no_slide = None if viewed else "Open a slide first"
+        no_map = None if self._has_map else "Score the slide first"
+        is_busy = self.tasks.busy or self.workspace.scorer.busy
+        busy = "Wait for the work in progress, or cancel it" if is_busy else None
+        outlines = viewed.outlines if viewed else ()
+        no_region = "Draw an outline first" if all(each.excluded for each in outlines) else None
+        region = self._region
+        for controls_, reason in (
+            (self._draw_buttons, no_slide),
+            ([self._delete], None if region and region.drawn else "Select an outline in the table"),
+            ([self._score_outlines], self.slide_panel.refusal or busy or no_region),
+            (self._score_others, self.slide_panel.refusal or busy),
+            ([self.map_choice, self.opacity], no_map),
+            (self._save_maps, no_map or busy),
+            ([self._save_outlines], busy if outlines else "Draw an outline first"),
+            (self._model_buttons, busy),
+            ([self._change_size], no_slide or busy),
+        ):
+            for control in controls_:
+                enable(control, reason)
+
+    def _draw(self, class_name: str) -> None:
+        mode, instruction = _TOOLS[self.tool.currentText()]
+        self.workspace.draw_outline(class_name, mode)
+        self.tasks.say(instruction)
+
+    def _delete_one(self) -> None:
+        drawn = self._region and self._region.drawn
+        kept = [outline for outline in self._viewed.outlines if outline is not drawn]
+        self.workspace.select_region(0)
+        self.workspace.set_outlines(self._viewed, kept)
+
+    def _score_slide(self) -> None:
+        self.score([outline for outline in self._viewed.outlines if outline.excluded])
+
+    def _score_view(self) -> None:
+        viewed, view = self._viewed, self.workspace.view()
+        if not view.intersection(viewed.image_box).area:
+            self.tasks.warn("No part of the slide is on the screen. Move to it, and score again.")
+            return
+        # A view is no outline: its mean is over tissue, as a whole slide's is.
+        unseen = enclosed_area(viewed.image_box.difference(view))
+        outlines = () if unseen.is_empty else (Outline("Out of view", unseen, EXCLUDED_CLASS),)
+        viewed.scored_view = Region("Tissue in the view", outlines)
+        index = sum(not region.is_exclusion for region in viewed.regions()) - 1
+        self.workspace.select_region(index)
+        self.score(viewed.regions()[index].outlines)
+
+    def _choose_map(self, name: str) -> None:
+        display = self.workspace.display
+        if _MAPS[name] is not None:
+            display.bring_to_front(_MAPS[name])
+        elif display.overlay.layer is not None:
+            display.overlay.layer.visible = False
+
+    def _fade_map(self, percent: int) -> None:
+        if (layer := self.workspace.display.overlay.layer) is not None:
+            layer.opacity = percent / 100
+
+    def _show_distribution(self) -> None:
+        show_dock(self.viewer, "Distribution")
+
+    def _save(self, ending: str, extension: str, save: Callable[[Section, Path], None]) -> None:
+        name = Path(self._viewed.slide.name).stem + ending
+        if path := controls.ask_save_path(self, "Save", name, extension):
+            work = one_step("Saving", partial(save, self._viewed.section(), path))
+            self.tasks.start(work, lambda _: self.tasks.say(f"Saved {path.name}."))
+
+    def _save_picture(self, section: Section, path: Path) -> None:
+        assert section.reviewed is not None
+        save_picture(
+            map_figure(section.slide, section.reviewed, self.workspace.display.scale), path
+        )
+
+    def _choose_model(self) -> None:
+        if folder := controls.ask_folder(self, "Choose a model folder"):
+            self._load_model(folder)
+
+    def _load_model(self, folder: Path | None = None) -> None:
+        work = one_step("Loading the model", partial(load_model, folder))
+        self.tasks.start(work, self.workspace.set_model)
+
+
+def _save_table(section: Section, path: Path) -> None:
+    with atomic_path(path) as draft:
+        write_sheet(reviewed_tiles(section), draft)
+
+
+def _save_outlines(section: Section, path: Path) -> None:
+    write_outlines(section.outlines, path, section.slide)

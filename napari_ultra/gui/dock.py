@@ -1,0 +1,59 @@
+"""What all docks share: the workspace, a task panel, a scrolling body and a clean end."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+from napari import Viewer
+from qtpy.QtCore import QEvent, QSize, Qt
+from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QVBoxLayout, QWidget
+
+from napari_ultra.gui.tasks import TaskPanel
+from napari_ultra.gui.window import DOCK_WIDTH
+from napari_ultra.gui.workspace import workspace_of
+
+
+class Dock(QWidget):
+    """Add widgets to `body`, and `tasks` among them. The body scrolls if the window is short."""
+
+    def __init__(self, napari_viewer: Viewer) -> None:
+        super().__init__()
+        self.workspace = workspace_of(napari_viewer)
+        self.viewer = self.workspace.viewer
+        self.tasks = TaskPanel()
+        content = QWidget()
+        self.body = QVBoxLayout(content)
+        self.body.setContentsMargins(6, 4, 6, 4)
+        self.body.setSpacing(5)
+        self.scroll_area = QScrollArea()
+        self.scroll_area.setWidget(content)
+        self.scroll_area.setWidgetResizable(True)
+        self.scroll_area.setFrameShape(QFrame.Shape.NoFrame)
+        self.scroll_area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAsNeeded)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.scroll_area)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        self.setMinimumWidth(260)
+
+        ending = self._ending = ExitStack()
+        self.on_close(self.tasks.abandon)
+        self.destroyed.connect(lambda: ending.close())
+
+    def listen(self, signal: Any, slot: Callable[..., object]) -> None:
+        """Connect a workspace signal or a napari event for as long as the dock is open."""
+        signal.connect(slot)
+        self.on_close(lambda: signal.disconnect(slot))
+
+    def on_close(self, action: Callable[[], object]) -> None:
+        """Run `action` once, when the dock or its window closes. Its widgets may be gone."""
+        self._ending.callback(action)
+
+    def sizeHint(self) -> QSize:
+        return QSize(DOCK_WIDTH, self.body.sizeHint().height())
+
+    def event(self, event: QEvent | None) -> bool:
+        # napari closes a dock by taking its widget out, and sends no close event.
+        if event is not None and event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            self._ending.close()
+        return super().event(event)

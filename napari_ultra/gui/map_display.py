@@ -1,0 +1,63 @@
+"""The current slide's map and selected tile, on the canvas, whichever docks are open."""
+
+from typing import TYPE_CHECKING
+
+import shapely
+
+from napari_ultra.export.colours import CELLULARITY, ColourScale, map_colours
+from napari_ultra.gui.overlay import GridOverlay, Marks
+from napari_ultra.gui.viewed import ViewedSlide
+
+if TYPE_CHECKING:
+    from napari_ultra.gui.workspace import Workspace
+
+_SELECTION_COLOUR = "#ff6a00"
+
+
+class MapDisplay:
+    def __init__(self, workspace: "Workspace") -> None:
+        self._workspace = workspace
+        self.scale = CELLULARITY
+        self.overlay = GridOverlay(workspace, "Cellularity map")
+        self._frame = Marks(workspace, "Selected tile")
+        self._wants_front = True
+        workspace.current_changed.connect(self._redraw)
+        workspace.current_changed.connect(self._draw_frame)
+        workspace.scores_changed.connect(self._on_changed)
+        workspace.outlines_changed.connect(self._on_changed)
+        workspace.tile_changed.connect(self._draw_frame)
+        self.overlay.visibility_changed.connect(self._stop_if_deleted)
+
+    def bring_to_front(self, scale: ColourScale | None = None) -> None:
+        """Show the map now, or as soon as there is one, even if it was hidden or deleted."""
+        self.scale, self._wants_front = scale or self.scale, True
+        self._redraw()
+
+    def _on_changed(self, viewed: ViewedSlide) -> None:
+        if viewed is self._workspace.current:
+            self._redraw()
+
+    def _redraw(self) -> None:
+        viewed = self._workspace.current
+        score_map = viewed.reviewed_map() if viewed else None
+        if score_map is None:
+            self._wants_front |= self.overlay.layer is None
+            self.overlay.clear()
+        elif self._wants_front or self.overlay.layer is not None:
+            colours, keys = map_colours(score_map, self.scale)
+            cell_px = score_map.grid.tile_width_px, score_map.grid.tile_height_px
+            self.overlay.show(colours, cell_px, self.scale, keys, self._wants_front)
+            self._wants_front = False
+
+    def _draw_frame(self) -> None:
+        viewed, tile = self._workspace.current, self._workspace.tile
+        if viewed is None or viewed.score_map is None or tile is None:
+            self._frame.clear()
+            return
+        x_px, y_px, width_px, height_px = viewed.score_map.grid.box(*tile)
+        box = shapely.box(x_px, y_px, x_px + width_px, y_px + height_px)
+        self._frame.show([shapely.get_coordinates(box)], _SELECTION_COLOUR)
+
+    def _stop_if_deleted(self) -> None:
+        if self.overlay.layer is None:
+            self._workspace.scorer.stop_for(self._workspace.current)

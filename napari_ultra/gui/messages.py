@@ -1,0 +1,26 @@
+"""Errors, in words for the person at the screen."""
+
+import logging
+
+from napari_ultra.errors import UltraError
+
+_DLL_INIT_FAILED = "WinError 1114"
+
+
+def explain(error: Exception) -> str:
+    """What went wrong and what to do. An error that nobody foresaw also goes to the log."""
+    if isinstance(error, UltraError):
+        return str(error)
+    if _DLL_INIT_FAILED in str(error) or "initialization routine failed" in str(error):
+        return (
+            f"Windows could not load the model's library ({_DLL_INIT_FAILED}), because PyQt5 "
+            "loaded an older C++ runtime first. Start the viewer with the napari-ultra command, "
+            'or change to PyQt6: pip uninstall PyQt5, then pip install "napari-ultra[pyqt6]".'
+        )
+    if isinstance(error, OSError):
+        place = f"{error.filename}: " if error.filename else ""
+        return f"{place}{error.strerror or error}. Check the path, rights and free space."
+    if isinstance(error, MemoryError):
+        return "The computer ran out of memory. Close other programs and slides, and try again."
+    logging.getLogger(__name__).error("Unexpected error", exc_info=error)
+    return f"Something unexpected went wrong ({type(error).__name__}: {error}). Please report it."

@@ -1,0 +1,81 @@
+"""Slides, outlines and results, by drag and drop and by File > Open.
+
+What only outlines and results need is imported late, so that a slide opens quickly.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import napari
+from napari import Viewer
+from napari.layers import Layer
+from napari.utils.notifications import show_error
+from npe2 import PluginManager
+
+from napari_ultra.errors import UltraError
+from napari_ultra.gui.messages import explain
+from napari_ultra.gui.slide_layer import METADATA_KEY, LayerData, Opened, slide_layer_data
+from napari_ultra.gui.window import PLUGIN, show_scale_bar
+from napari_ultra.slides import is_outline_file, is_slide, open_slide
+
+# Tells napari that the file was dealt with, and that there is no layer to add.
+_NO_LAYERS = [(None,)]
+
+
+def get_reader(path: str | list[str]) -> Callable[[Any], list[Any]] | None:
+    """None for a file that is some other reader's business, and for a stack of files."""
+    return _read if isinstance(path, str) and _is_ours(Path(path)) else None
+
+
+def open_path(viewer: Viewer, path: Path) -> None:
+    """Open anything that the plugin can, without napari's question about which reader to use."""
+    if not _is_ours(path) and path.exists():
+        for reader in PluginManager.instance().iter_compatible_readers(str(path)):
+            if reader.plugin_name == PLUGIN and reader.exec(kwargs={"path": str(path)}):
+                viewer.open(str(path), plugin=PLUGIN)  # A case or a study.
+                return
+    for layer_data in _layers(viewer, path):
+        viewer.add_layer(Layer.create(*layer_data))
+
+
+def _is_ours(path: Path) -> bool:
+    return is_slide(path) or is_outline_file(path) or _is_result(path)
+
+
+def _is_result(path: Path) -> bool:
+    from napari_ultra.scoring import is_result
+
+    return is_result(path)
+
+
+def _read(path: str) -> list[Any]:
+    viewer = napari.current_viewer()
+    try:
+        return _layers(viewer, Path(path)) or _NO_LAYERS
+    except (UltraError, OSError) as error:
+        if viewer is None:
+            raise
+        # Raised, it would reach the user as "the plugin gave an error", with the cause hidden.
+        show_error(explain(error))
+        return _NO_LAYERS
+
+
+def _layers(viewer: Viewer | None, path: Path) -> list[LayerData]:
+    if is_slide(path) or not _is_ours(path):  # `open_slide` says what is wrong with the rest.
+        return _slide_layers(viewer, path)
+    from napari_ultra.gui.saved_work import outlines_layer, result_layers
+
+    return result_layers(viewer, path) if _is_result(path) else [outlines_layer(viewer, path)]
+
+
+def _slide_layers(viewer: Viewer | None, path: Path) -> list[LayerData]:
+    slide = open_slide(path)
+    if viewer is not None:
+        show_scale_bar(viewer)
+        for layer in viewer.layers:
+            opened = layer.metadata.get(METADATA_KEY)
+            if isinstance(opened, Opened) and opened.slide.fingerprint == slide.fingerprint:
+                layer.visible = True  # A slide is open once, so that a case counts it once.
+                return []
+    return [slide_layer_data(slide)]

@@ -1,0 +1,88 @@
+"""One scoring run at a time for a viewer, whichever dock asked for it."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from napari_ultra.gui.tasks import TaskPanel
+from napari_ultra.gui.viewed import ViewedSlide
+from napari_ultra.progress import Progress, Work
+from napari_ultra.scoring import new_score_map, score_tiles
+from napari_ultra.slides import Outline
+
+if TYPE_CHECKING:
+    from napari_ultra.gui.workspace import Workspace
+
+# A slide, and the outlines to score on it; none means the whole slide.
+Job = tuple[ViewedSlide, Sequence[Outline]]
+
+_REDRAW_EVERY_S = 0.4
+
+
+class Scorer:
+    def __init__(self, workspace: "Workspace") -> None:
+        self._workspace = workspace
+        self._tasks: TaskPanel | None = None
+        self._jobs: list[Job] = []
+        self._redrawn_at = 0.0
+
+    @property
+    def busy(self) -> bool:
+        return self._tasks is not None
+
+    def start(
+        self, jobs: Sequence[Job], tasks: TaskPanel, on_done: Callable[[], object] = lambda: None
+    ) -> None:
+        """Score under the progress bar of `tasks`. Tiles that this model has scored are reused."""
+        if self.busy or tasks.busy:
+            return
+        self._tasks, self._jobs = tasks, list(jobs)
+        tasks.start(
+            self._score(self._jobs),
+            lambda _: on_done(),
+            on_progress=self._on_progress,
+            on_end=self._on_end,
+        )
+        self._workspace.display.bring_to_front()
+        self._workspace.scoring_changed.emit()
+
+    def stop_for(self, viewed: ViewedSlide | None) -> None:
+        """Cancel the run if it takes in `viewed`."""
+        if self._tasks is not None and any(viewed is each for each, _ in self._jobs):
+            self._tasks.cancel()
+
+    def _score(self, jobs: list[Job]) -> Work[None]:
+        yield Progress("Preparing the model", 0, 0)
+        for viewed, _ in jobs:
+            viewed.slide.require_scorable()
+        runtime = self._workspace.runtime()
+        for viewed, outlines in jobs:
+            slide, score_map = viewed.slide, viewed.score_map
+            if score_map is None or score_map.model.fingerprint != runtime.model.fingerprint:
+                score_map = new_score_map(slide, runtime.model)
+            yield Progress("Preparing the model", 0, 0)
+            with closing(score_tiles(slide, runtime, score_map, outlines)) as work:
+                for step, progress in enumerate(work):
+                    # Not before the first step: a run that is refused must not cost the old map.
+                    if step == 0:
+                        viewed.score_map = score_map
+                    stage = f"{progress.stage} of {slide.name}" if len(jobs) > 1 else progress.stage
+                    yield replace(progress, stage=stage)
+
+    def _on_progress(self, progress: Progress) -> None:
+        if progress.done and time.monotonic() - self._redrawn_at > _REDRAW_EVERY_S:
+            self._announce()
+            self._redrawn_at = time.monotonic()
+
+    def _announce(self) -> None:
+        for viewed, _ in self._jobs:
+            if viewed in self._workspace.slides:
+                self._workspace.scores_changed.emit(viewed)
+
+    def _on_end(self) -> None:
+        self._tasks = None
+        self._announce()
+        self._jobs = []
+        self._workspace.scoring_changed.emit()

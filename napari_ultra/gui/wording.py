@@ -1,0 +1,42 @@
+"""Means as people read them. An unfinished mean never looks like a finished one."""
+
+from napari_ultra.case.wording import percent, share_scored
+from napari_ultra.scoring import RegionScore, TileState
+
+# With a wider sampling interval than this, the running mean says too little to be shown.
+_WIDEST_USEFUL_INTERVAL = 0.3
+
+
+def percent_range(low: float, high: float) -> str:
+    return f"{percent(low)} to {percent(high)}"
+
+
+def mean_text(score: RegionScore | None) -> str:
+    if score is None or score.mean_tc is None:
+        return "–"
+    if score.sampling_interval is None:
+        return percent(score.mean_tc)
+    low, high = score.sampling_interval
+    return f"≈ {percent(score.mean_tc)}" if high - low <= _WIDEST_USEFUL_INTERVAL else "–"
+
+
+def describe_mean(score: RegionScore | None) -> str:
+    """The lines under a mean: its two kinds of doubt, and what it leaves out."""
+    if score is None:
+        return "Not scored yet."
+    if not score.area_mm2:
+        return "There is nothing of the slide's tissue in it."
+    lines = []
+    if score.sampling_interval is not None:
+        lines.append(
+            f"Running mean, {share_scored(score.coverage)} scored. It should end "
+            f"within {percent_range(*score.sampling_interval)} (95% sampling interval)."
+        )
+    elif score.mean_tc is None and score.state_mm2[TileState.PENDING]:
+        lines.append("Not scored yet.")
+    if mean_text(score) != "–" and score.tc_low is not None and score.tc_high is not None:
+        lines.append(f"Model's own uncertainty: {percent_range(score.tc_low, score.tc_high)}.")
+    for state in (TileState.UNREADABLE, TileState.EXCLUDED):
+        if area_mm2 := score.state_mm2[state]:
+            lines.append(f"Left out: {area_mm2:.2f} mm² {state.name.lower()}.")
+    return "\n".join(lines)

@@ -1,0 +1,346 @@
+"""What one viewer has open. Every dock reads it, changes it and listens to it."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+import shapely
+from napari import Viewer
+from napari.layers import Image, Layer, Shapes
+from psygnal import Signal
+from qtpy.QtCore import QTimer
+
+from napari_ultra.case.review import Tile
+from napari_ultra.errors import UltraError
+from napari_ultra.gui import outline_layer
+from napari_ultra.gui.map_display import MapDisplay
+from napari_ultra.gui.overlay import Decoration, fit_line_width
+from napari_ultra.gui.scorer import Scorer
+from napari_ultra.gui.slide_layer import (
+    METADATA_KEY,
+    Opened,
+    apply_settings,
+    calibration,
+    is_colour_image,
+    slide_from_layer,
+    slide_layer_data,
+)
+from napari_ultra.gui.viewed import ViewedSlide
+from napari_ultra.gui.window import canvas_to_world, canvas_widget, look_at, show_scale_bar
+from napari_ultra.scoring import Runtime, ScoreMap, load_runtime
+from napari_ultra.slides import Outline, Slide
+from napari_ultra.ultra.model import Model, load_model
+
+_PLACEMENT_EVENTS = ("scale", "translate", "rotate", "shear", "affine", "units", "data")
+_CLICK_SLACK_PX = 4
+
+# A workspace lives as long as its viewer, whose mouse callbacks hold it.
+_workspaces: "WeakValueDictionary[int, Workspace]" = WeakValueDictionary()
+
+
+def workspace_of(viewer: Viewer) -> "Workspace":
+    viewer = getattr(viewer, "__wrapped__", viewer)  # Docks are handed a proxy.
+    return _workspaces.get(id(viewer)) or _workspaces.setdefault(id(viewer), Workspace(viewer))
+
+
+class Workspace:
+    """Slides all lie at the origin, so only the current one and its outlines are visible."""
+
+    slides_changed = Signal()
+    current_changed = Signal()  # Also when the current slide is moved or gets a pixel size.
+    outlines_changed = Signal(ViewedSlide)
+    scores_changed = Signal(ViewedSlide)  # Its map or its verdicts.
+    tile_changed = Signal()  # Also when a region is selected in its place.
+    tile_chosen = Signal()  # By a click on the slide.
+    model_changed = Signal()
+    scoring_changed = Signal()  # `scorer.busy`
+
+    def __init__(self, viewer: Viewer) -> None:
+        self.viewer = viewer
+        self.slides: list[ViewedSlide] = []
+        self.current: ViewedSlide | None = None
+        self.tile: Tile | None = None
+        self._region_index = 0
+        self._model: Model | None = None
+        self._runtime: Runtime | None = None
+        self._runtime_lock = threading.Lock()
+        self._arranging = False
+        self.scorer = Scorer(self)
+        self.display = MapDisplay(self)
+        for layer in list(viewer.layers):
+            self._take(layer)
+        viewer.layers.events.inserted.connect(self._on_inserted, position="last")
+        viewer.layers.events.removed.connect(self._on_removed)
+        viewer.scene.camera.events.zoom.connect(self._fit_lines)
+        viewer.mouse_drag_callbacks.append(self._on_mouse)
+
+    @property
+    def model(self) -> Model:
+        if self._model is None:
+            self._model = load_model()
+        return self._model
+
+    def set_model(self, model: Model) -> None:
+        """Maps stay as they are until their slides are scored again."""
+        self._model = model
+        self.model_changed.emit()
+
+    def runtime(self) -> Runtime:
+        """The model, ready to run. The first call is slow, so make it from a task."""
+        with self._runtime_lock:
+            if self._runtime is None or self._runtime.model is not self.model:
+                self._runtime = load_runtime(self.model)
+            return self._runtime
+
+    def find(self, fingerprint: str) -> ViewedSlide | None:
+        return next((each for each in self.slides if each.slide.fingerprint == fingerprint), None)
+
+    def add(
+        self, slide: Slide, score_map: ScoreMap | None = None, outlines: Sequence[Outline] = ()
+    ) -> ViewedSlide:
+        """Show a slide. One that is already open is reused, with any map and outlines given."""
+        viewed = self.find(slide.fingerprint)
+        if viewed is None:
+            self.viewer.add_layer(Layer.create(*slide_layer_data(slide, score_map)))
+            viewed = self.slides[-1]
+        else:
+            self.show(viewed)
+            if score_map is not None:
+                self._set_slide(viewed, slide)
+                self.set_scores(viewed, score_map)
+        if outlines:
+            self.set_outlines(viewed, outlines)
+        return viewed
+
+    def close(self, viewed: ViewedSlide) -> None:
+        self.viewer.layers.remove(viewed.layer)
+        self._tidy()
+
+    def show(self, viewed: ViewedSlide | None) -> None:
+        """Make `viewed` the current slide."""
+        if viewed is not self.current:
+            self.current, self.tile, self._region_index = viewed, None, 0
+            self._arrange()
+            if viewed is not None:
+                self.viewer.layers.selection.active = viewed.layer
+                self.go_to(viewed.image_box, share=0.95)
+            self.tile_changed.emit()
+
+    def set_pixel_size(self, viewed: ViewedSlide, um_per_px: float) -> None:
+        """Outlines stay on their tissue. Scores made at another pixel size are dropped."""
+        self._set_slide(viewed, viewed.slide.with_pixel_size(um_per_px))
+
+    def set_scores(self, viewed: ViewedSlide, score_map: ScoreMap | None) -> None:
+        self.scorer.stop_for(viewed)
+        viewed.score_map = score_map
+        if viewed is self.current:
+            self.select_tile(None)
+        self.scores_changed.emit(viewed)
+
+    def set_outlines(self, viewed: ViewedSlide, outlines: Sequence[Outline]) -> None:
+        """Replace all of a slide's outlines."""
+        layer = Layer.create(*outline_layer.outline_layer_data(outlines, viewed.layer))
+        old_layers, viewed.outline_layers = viewed.outline_layers, {}
+        for old in old_layers:
+            self._remove(old)
+        self._take_outlines(layer, viewed)
+        self.viewer.layers.append(layer)
+
+    def draw_outline(self, class_name: str = "", mode: str = "add_polygon") -> None:
+        """Let the user draw one outline on the current slide, with one of napari's Shapes tools."""
+        if self.current is None:
+            raise UltraError("Open a slide first.")
+        if not self.current.outline_layers:
+            self.set_outlines(self.current, ())
+        layer = list(self.current.outline_layers)[-1]
+        layer.visible = True
+        self.viewer.layers.selection.active = layer
+        outline_layer.start_drawing(layer, class_name, mode)
+        canvas_widget(self.viewer).setFocus()
+
+    def select_tile(self, tile: Tile | None) -> None:
+        self.tile = tile
+        self.tile_changed.emit()
+
+    @property
+    def region_index(self) -> int:
+        """The selected one of `current.regions()`."""
+        in_range = self.current is not None and self._region_index < len(self.current.regions())
+        return self._region_index if in_range else 0
+
+    def select_region(self, index: int) -> None:
+        self._region_index = index
+        self.select_tile(None)
+
+    def go_to_tile(self, viewed: ViewedSlide, tile: Tile) -> None:
+        """Show and select a tile of the slide's map, with some of its surroundings."""
+        assert viewed.score_map is not None
+        x_px, y_px, width_px, height_px = viewed.score_map.grid.box(*tile)
+        self.show(viewed)
+        self.go_to(shapely.box(x_px, y_px, x_px + width_px, y_px + height_px), share=0.6)
+        self.select_tile(tile)
+
+    def go_to(self, geometry: shapely.Geometry, share: float = 0.8) -> None:
+        """Fit a geometry of the current slide into `share` of the canvas."""
+        assert self.current is not None
+        look_at(self.viewer, self.current.to_world(shapely.get_coordinates(geometry)), share)
+
+    def view(self) -> shapely.Polygon:
+        """What the canvas shows, in the current slide's pixels."""
+        assert self.current is not None
+        canvas = canvas_widget(self.viewer)
+        corners = shapely.get_coordinates(shapely.box(0, 0, canvas.width(), canvas.height()))
+        points = [canvas_to_world(self.viewer, x, y) for x, y in corners]
+        return shapely.Polygon(self.current.to_px(points))
+
+    def _on_inserted(self, event: Any) -> None:
+        self._take(event.value)
+
+    def _take(self, layer: Layer) -> None:
+        entry = layer.metadata.get(METADATA_KEY)
+        if isinstance(entry, Decoration):
+            return
+        if isinstance(entry, Opened) or is_colour_image(layer):
+            self._take_slide(layer)
+        elif isinstance(layer, Shapes) and self.current is not None and not self._owner(layer):
+            self._take_outlines(layer, self.current)
+
+    def _take_slide(self, layer: Image) -> None:
+        opened = layer.metadata.get(METADATA_KEY) or Opened(slide_from_layer(layer))
+        score_map = opened.score_map and opened.score_map.copy()
+        viewed = ViewedSlide(opened.slide, layer, layer.units, score_map)
+        self.slides.append(viewed)
+        layer.events.visible.connect(self._on_visible)
+        for name in _PLACEMENT_EVENTS:
+            layer.events[name].connect(self._on_slide_layer_changed)
+        show_scale_bar(self.viewer)
+        self.slides_changed.emit()
+        self.show(viewed)
+
+    def _take_outlines(self, layer: Shapes, viewed: ViewedSlide) -> None:
+        outline_layer.adopt(layer)
+        viewed.outline_layers[layer] = []
+        if self.current is not None:
+            # A layer left in pixels would take the µm off the scale bar.
+            apply_settings(layer, {"units": self.current.units, "visible": viewed is self.current})
+        for name in (*_PLACEMENT_EVENTS, "features"):
+            layer.events[name].connect(self._on_shapes_changed)
+        self._read_outlines(viewed, layer)
+
+    def _owner(self, layer: Layer) -> ViewedSlide | None:
+        owners = (each for each in self.slides if layer in (each.layer, *each.outline_layers))
+        return next(owners, None)
+
+    def _arrange(self) -> None:
+        self._arranging = True
+        for viewed in self.slides if self.current else ():
+            for layer in (viewed.layer, *viewed.outline_layers):
+                assert self.current is not None
+                settings = {"visible": viewed is self.current, "units": self.current.units}
+                apply_settings(layer, settings)
+        self._arranging = False
+        self.current_changed.emit()
+
+    def _set_slide(self, viewed: ViewedSlide, slide: Slide) -> None:
+        if slide.spacing_um == viewed.slide.spacing_um:
+            return
+        outlines, viewed.slide = viewed.outlines, slide
+        self._arranging = True
+        apply_settings(viewed.layer, calibration(slide))
+        viewed.units = viewed.layer.units
+        self.set_scores(viewed, None)
+        self._arrange()
+        if viewed.outline_layers:
+            self.set_outlines(viewed, outlines)
+        if viewed is self.current:
+            self.go_to(viewed.image_box, share=0.95)
+
+    def _read_outlines(self, viewed: ViewedSlide, layer: Shapes) -> None:
+        others = (each for key, each in viewed.outline_layers.items() if key is not layer)
+        names = {outline.name for outlines in others for outline in outlines}
+        with layer.events.features.blocker(self._on_shapes_changed):
+            viewed.outline_layers[layer] = outline_layer.read_layer(layer, viewed.layer, names)
+        self._fit_lines()
+        self.outlines_changed.emit(viewed)
+
+    def _on_shapes_changed(self, event: Any) -> None:
+        layer, action = event.source, getattr(event, "action", "")
+        viewed = self._owner(layer)
+        if viewed is None or self._arranging or action in ("adding", "changing", "removing"):
+            return
+        if action == "removed":
+            outline_layer.note_removal(layer, event.data_indices)
+        ledger = layer.metadata[METADATA_KEY]
+        if action == "added" and ledger.draws_one:
+            ledger.draws_one = False
+            QTimer.singleShot(0, lambda: setattr(layer, "mode", "pan_zoom"))
+        self._read_outlines(viewed, layer)
+
+    def _on_slide_layer_changed(self, event: Any) -> None:
+        viewed = self._owner(event.source)
+        if viewed is None or self._arranging:
+            return
+        if event.type == "units":
+            viewed.units = viewed.layer.units
+        if viewed.slide.path is None and event.type in ("data", "scale", "units"):
+            viewed.slide = slide_from_layer(viewed.layer)
+            self.set_scores(viewed, None)
+        for layer in list(viewed.outline_layers):
+            self._read_outlines(viewed, layer)
+        self._arrange()
+
+    def _on_visible(self, event: Any) -> None:
+        viewed = self._owner(event.source)
+        if viewed is not None and viewed.layer.visible and not self._arranging:
+            self.show(viewed)
+
+    def _on_removed(self, event: Any) -> None:
+        if viewed := self._owner(event.value):
+            self.scorer.stop_for(viewed)
+            # Later: napari may be part of the way through removing several layers.
+            QTimer.singleShot(0, self._tidy)
+
+    def _tidy(self) -> None:
+        closed = [viewed for viewed in self.slides if viewed.layer not in self.viewer.layers]
+        for viewed in closed:
+            self.slides.remove(viewed)
+            for layer in (viewed.layer, *viewed.outline_layers):
+                self._remove(layer)
+        for viewed in self.slides:
+            for layer in [each for each in viewed.outline_layers if each not in self.viewer.layers]:
+                del viewed.outline_layers[layer]
+                self._remove(layer)
+                self.outlines_changed.emit(viewed)
+        if self.current in closed:
+            self.show(self.slides[-1] if self.slides else None)
+        if closed:
+            self.slides_changed.emit()
+
+    def _remove(self, layer: Layer) -> None:
+        for slot in (self._on_visible, self._on_slide_layer_changed, self._on_shapes_changed):
+            for emitter in layer.events.emitters.values():
+                emitter.disconnect(slot)
+        if layer in self.viewer.layers:
+            self.viewer.layers.remove(layer)
+
+    def _fit_lines(self) -> None:
+        for layer in self.current.outline_layers if self.current else ():
+            fit_line_width(layer, self.viewer)
+
+    def _on_mouse(self, viewer: Viewer, event: Any) -> Iterator[None]:
+        """A click that neither drags nor draws selects a tile."""
+        active, start = viewer.layers.selection.active, np.array(event.pos)
+        if event.button != 1 or (active is not None and active.mode != "pan_zoom"):
+            return
+        yield
+        while event.type == "mouse_move":
+            if np.abs(event.pos - start).max() > _CLICK_SLACK_PX:
+                return
+            yield
+        if self.current is not None and self.current.score_map is not None:
+            x_px, y_px = self.current.to_px([event.position[-2:]])[0]
+            self.select_tile(self.current.score_map.grid.tile_at(x_px, y_px))
+            if self.tile is not None:
+                self.tile_chosen.emit()

@@ -1,0 +1,206 @@
+import numpy as np
+import pytest
+from qtpy.QtCore import QEvent, QPointF, Qt
+from qtpy.QtGui import QMouseEvent
+from qtpy.QtWidgets import QAbstractButton, QApplication, QFileDialog, QMessageBox
+
+from napari_ultra.gui import window
+from napari_ultra.gui.workspace import workspace_of
+from napari_ultra.slides import write_slide
+from tests.gui.planted import PlantedRuntime, planted_pixels
+
+LEFT, NO_BUTTON = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
+
+
+@pytest.fixture(scope="session")
+def _shared_viewer(qapp):
+    """One window for all tests: making one takes longer than most tests do."""
+    import napari
+    from napari.settings import get_settings
+
+    napari.settings._SETTINGS = None
+    get_settings(path=None)  # Neither read nor write the developer's own.
+    viewer = napari.Viewer()
+    yield viewer
+    viewer.close()
+
+
+@pytest.fixture
+def viewer(_shared_viewer, qtbot):
+    """An empty viewer of 1366 x 768, on screen."""
+    viewer = _shared_viewer
+    viewer.window.resize(1366, 768)
+    yield viewer
+    workspace = workspace_of(viewer)
+    viewer.window.remove_dock_widget("all")
+    viewer.layers.clear()
+    qtbot.waitUntil(lambda: not workspace.slides and not workspace.scorer.busy, timeout=60_000)
+    if viewer.theme != "dark":
+        viewer.theme = "dark"
+
+
+@pytest.fixture
+def workspace(viewer, model):
+    from napari_ultra.export.colours import CELLULARITY
+
+    workspace = workspace_of(viewer)
+    workspace.set_model(model)
+    workspace.display.bring_to_front(CELLULARITY)
+    return workspace
+
+
+@pytest.fixture
+def user(viewer, qtbot, monkeypatch):
+    return User(viewer, qtbot, monkeypatch)
+
+
+@pytest.fixture
+def runtime(workspace, monkeypatch):
+    """Stands in for the network, so that the right scores are known."""
+    planted = PlantedRuntime(workspace.model)
+
+    def get():
+        planted.model = workspace.model
+        return planted
+
+    monkeypatch.setattr(workspace, "runtime", get)
+    yield planted
+    planted.resume()
+
+
+@pytest.fixture
+def planted_path(tmp_path):
+    return write_slide(tmp_path / "planted.tif", planted_pixels(), 1.0)
+
+
+@pytest.fixture
+def dock(user, runtime, planted_path):
+    """The Cellularity dock, with the planted slide open."""
+    dock = user.open_dock("Cellularity")
+    user.drop(planted_path)
+    return dock
+
+
+@pytest.fixture
+def scored_dock(user, dock):
+    user.press(dock, "Whole slide")
+    user.wait_for(dock)
+    return dock
+
+
+class User:
+    """Works the window with mouse events. Points are level-0 (x, y) of the current slide."""
+
+    def __init__(self, viewer, qtbot, monkeypatch):
+        self.viewer, self.qtbot, self.monkeypatch = viewer, qtbot, monkeypatch
+        self.canvas = window.canvas_widget(viewer)
+
+    def open_dock(self, name):
+        dock = window.show_dock(self.viewer, name)
+        self.settle()
+        return dock
+
+    def close_dock(self, dock):
+        dock.parent().titleBarWidget().close_button.click()
+        self.settle()
+
+    def button(self, dock, text):
+        (found,) = [each for each in dock.findChildren(QAbstractButton) if each.text() == text]
+        return found
+
+    def press(self, dock, text):
+        button = self.button(dock, text)
+        assert button.isEnabled(), button.toolTip()
+        assert button.isVisible()
+        self.qtbot.mouseClick(button, LEFT)
+
+    def wait_for(self, dock, timeout_s=240):
+        self.qtbot.waitUntil(lambda: not dock.tasks.busy, timeout=timeout_s * 1000)
+        self.settle()
+
+    def table(self, dock):
+        """The Cellularity dock's regions: name -> [mean, area, coverage], as shown."""
+        rows = dock.table.model()
+        cells = [[rows.index(r, c).data() for c in range(4)] for r in range(rows.rowCount())]
+        return {name: rest for name, *rest in cells}
+
+    def click_row(self, dock, name):
+        index = dock.table.model().index(list(self.table(dock)).index(name), 1)
+        self.qtbot.mouseClick(
+            dock.table.viewport(), LEFT, pos=dock.table.visualRect(index).center()
+        )
+
+    def will_choose(self, *paths):
+        """Answer the next file dialogs, of any kind."""
+        names = [str(path) for path in paths]
+        answers = {
+            "getOpenFileNames": (names, ""),
+            "getOpenFileName": (names[0], ""),
+            "getSaveFileName": (names[0], ""),
+            "getExistingDirectory": names[0],
+        }
+        for name, answer in answers.items():
+            self.monkeypatch.setattr(QFileDialog, name, lambda *_, answer=answer, **__: answer)
+
+    def will_answer(self, yes):
+        reply = QMessageBox.StandardButton.Yes if yes else QMessageBox.StandardButton.No
+        self.monkeypatch.setattr(QMessageBox, "question", lambda *_: reply)
+
+    def drop(self, path):
+        self.viewer.open(str(path), plugin=window.PLUGIN)
+        self.settle()
+
+    def click(self, point_px):
+        self._move(point_px)
+        self._send(QEvent.Type.MouseButtonPress, point_px, LEFT, LEFT)
+        self._send(QEvent.Type.MouseButtonRelease, point_px, LEFT, NO_BUTTON)
+
+    def drag(self, *points_px):
+        self._move(points_px[0])
+        self._send(QEvent.Type.MouseButtonPress, points_px[0], LEFT, LEFT)
+        for point_px in points_px[1:]:
+            self._move(point_px, LEFT)
+        self._send(QEvent.Type.MouseButtonRelease, points_px[-1], LEFT, NO_BUTTON)
+
+    def click_polygon(self, *points_px):
+        """Click each corner, and double-click the last."""
+        for point_px in points_px:
+            self.click(point_px)
+        self._send(QEvent.Type.MouseButtonDblClick, points_px[-1], LEFT, LEFT)
+        self._send(QEvent.Type.MouseButtonRelease, points_px[-1], LEFT, NO_BUTTON)
+
+    def on_canvas(self, point_px):
+        """The canvas widget's (x, y) at which a point of the slide is shown."""
+        camera = self.viewer.scene.camera
+        world = workspace_of(self.viewer).current.to_world([point_px])[0]
+        y, x = (world - camera.center[-2:]) * camera.zoom
+        return x + self.canvas.width() / 2, y + self.canvas.height() / 2
+
+    def rendered(self):
+        """The canvas as OpenGL drew it, (y, x, RGB) of int."""
+        self.settle()
+        self.canvas.repaint()  # A multiscale layer picks its level while it is drawn.
+        return self.viewer.screenshot(canvas_only=True, flash=False)[..., :3].astype(int)
+
+    def colours_at(self, *points_px):
+        picture, ratio = self.rendered(), self.canvas.devicePixelRatioF()
+        x, y = (np.array([self.on_canvas(point) for point in points_px]) * ratio).astype(int).T
+        return picture[y, x]
+
+    def settle(self):
+        for _ in range(3):
+            QApplication.processEvents()
+
+    def _move(self, point_px, held=NO_BUTTON):
+        self.qtbot.wait(25)  # vispy and napari drop moves that come too close together.
+        self._send(QEvent.Type.MouseMove, point_px, NO_BUTTON, held)
+        self.qtbot.wait(25)
+
+    def _send(self, kind, point_px, button, held):
+        x, y = self.on_canvas(point_px)
+        assert 0 <= x < self.canvas.width() and 0 <= y < self.canvas.height(), "out of view"
+        at = QPointF(round(x), round(y))
+        on_screen = QPointF(self.canvas.mapToGlobal(at.toPoint()))
+        event = QMouseEvent(kind, at, on_screen, button, held, Qt.KeyboardModifier.NoModifier)
+        QApplication.sendEvent(self.canvas, event)
+        self.settle()

@@ -1,0 +1,150 @@
+import json
+
+import numpy as np
+import pytest
+import shapely
+from napari._app_model.actions._file import new_shapes
+
+from napari_ultra.errors import UltraError
+from napari_ultra.gui.outline_layer import MAX_SHAPES
+from napari_ultra.slides import Outline, write_outlines
+
+RING = shapely.box(0, 0, 768, 768).difference(shapely.box(256, 256, 512, 512))
+
+
+def mismatch(drawn, meant):
+    return drawn.symmetric_difference(meant).area / meant.area
+
+
+@pytest.mark.parametrize("tool", ["Polygon", "Freehand", "Rectangle", "Ellipse"])
+def test_each_tool_outlines_what_was_drawn(user, workspace, dock, tool):
+    corners = [(100, 100), (700, 100), (700, 500), (100, 500)]
+    meant = shapely.Polygon(corners)
+    dock.tool.setCurrentText(tool)
+    user.press(dock, "Draw")
+    if tool == "Polygon":
+        user.click_polygon(*corners)
+    elif tool == "Freehand":
+        user.drag(*corners, (100, 300), (100, 130))
+    else:
+        user.drag(corners[0], corners[2])
+    if tool == "Ellipse":
+        meant = shapely.affinity.scale(shapely.Point(400, 300).buffer(1, 64), 300, 200)
+
+    (outline,) = workspace.current.outlines
+    assert mismatch(outline.geometry, meant) < 0.015
+    assert list(user.table(dock)) == ["Region 1"]
+    assert user.viewer.layers["Outlines"].mode == "pan_zoom"
+
+
+def test_a_drawn_hole_is_left_out_of_the_mean(user, workspace, dock):
+    workspace.set_outlines(workspace.current, [Outline("bed", shapely.box(0, 0, 512, 512))])
+    dock.tool.setCurrentText("Rectangle")
+    user.press(dock, "Exclude")
+    user.drag((-10, 256), (600, 600))
+    user.press(dock, "Score outlines")
+    user.wait_for(dock)
+    table = user.table(dock)
+    assert float(table["bed"][0].strip("%")) == pytest.approx(10, abs=0.5)
+    assert table["bed"][1] == "0.13"
+    assert table["Exclude 1"][0] == "left out"
+
+
+def test_outlines_with_holes_and_islands_come_back_exactly(workspace, dock):
+    island = shapely.box(300.123, 300, 400, 400)
+    outlines = (Outline("<b>ring</b>", RING.union(island), "Tumour bed"), Outline("b", island))
+    workspace.set_outlines(workspace.current, outlines)
+    assert workspace.current.outlines == outlines
+
+
+def test_editing_one_ring_keeps_the_hole_and_the_name(user, workspace, dock):
+    workspace.set_outlines(workspace.current, [Outline("ring", RING, "Tumour bed")])
+    layer = user.viewer.layers["Outlines"]
+    layer.mode = "direct"
+    layer.selected_data = {0}
+    workspace.go_to(RING)
+    user.drag((768, 768), (800, 700), (868, 768))
+    (outline,) = workspace.current.outlines
+    assert (outline.name, outline.class_name) == ("ring", "Tumour bed")
+    assert outline.geometry.area == pytest.approx(RING.area + 100 * 768 / 2, rel=0.005)
+    assert not outline.geometry.contains(shapely.Point(384, 384))
+
+
+def test_names_stay_with_their_shapes_when_one_is_deleted(user, workspace, dock):
+    boxes = {
+        name: shapely.box(x, 50, x + 99, 200) for name, x in (("a", 0), ("b", 200), ("c", 400))
+    }
+    workspace.set_outlines(workspace.current, [Outline(*each) for each in boxes.items()])
+    layer = user.viewer.layers["Outlines"]
+    layer.selected_data = {0}
+    layer.remove_selected()
+    layer.add_rectangles([[[300, 300], [400, 400]]])
+    outlines = workspace.current.outlines
+    assert [outline.name for outline in outlines] == ["b", "c", "Region 1"]
+    assert outlines[1].geometry == boxes["c"]
+
+    user.click_row(dock, "b")
+    user.press(dock, "Delete")
+    rows = dock.table.model()
+    assert rows.setData(rows.index(1, 0), "=1+1")
+    assert list(user.table(dock)) == ["All outlines", "=1+1", "Region 1"]
+
+
+@pytest.mark.parametrize("made_by", ["button", "script"])
+def test_a_new_shapes_layer_keeps_the_scale_bar_and_scores_the_right_place(
+    user, workspace, dock, made_by
+):
+    workspace.set_pixel_size(workspace.current, 0.5)
+    if made_by == "button":
+        new_shapes(user.viewer)
+    else:
+        user.viewer.add_shapes()
+    user.viewer.layers[-1].mode = "add_rectangle"
+    user.drag((512, 5), (1020, 512))
+    assert [str(unit) for unit in user.viewer.layers.units] == ["micrometer"] * 2
+    assert mismatch(workspace.current.outlines[0].geometry, shapely.box(512, 5, 1020, 512)) < 0.015
+
+    user.press(dock, "Score outlines")
+    user.wait_for(dock)
+    assert workspace.current.score_map.state[0, 1] == 1
+    assert workspace.current.score_map.state[0, 0] == 0
+
+
+def test_a_bow_tie_keeps_both_wings_and_a_line_is_no_outline(user, workspace, dock):
+    layer = user.viewer.add_shapes()
+    layer.add_polygons([np.array([[0, 0], [200, 200], [0, 200], [200, 0]])])
+    layer.add_lines([np.array([[0, 0], [300, 300]])])
+    (outline,) = workspace.current.outlines
+    assert outline.geometry.is_valid
+    assert outline.geometry.area == pytest.approx(200 * 200 / 2)
+
+
+def test_an_outline_that_holds_no_tile_gets_a_plain_message(user, workspace, dock):
+    workspace.set_outlines(workspace.current, [Outline("off", shapely.box(-90, -90, -9, -9))])
+    user.press(dock, "Score outlines")
+    user.wait_for(dock)
+    assert "hold no part of this slide" in dock.tasks.message.text()
+
+
+def test_dropped_outlines_are_saved_as_they_came(user, workspace, dock, tmp_path):
+    write_outlines([Outline("ring", RING, "Tumor")], tmp_path / "in.geojson")
+    user.drop(tmp_path / "in.geojson")
+    assert list(user.table(dock)) == ["ring"]
+
+    user.will_choose(tmp_path / "button.geojson")
+    user.press(dock, "Outlines")
+    user.wait_for(dock)
+    user.viewer.layers.selection.active = user.viewer.layers["Outlines"]
+    user.viewer.layers.save(str(tmp_path / "menu.geojson"), selected=True)
+    for name in ("button.geojson", "menu.geojson"):
+        (feature,) = json.loads((tmp_path / name).read_text())["features"]
+        assert shapely.geometry.shape(feature["geometry"]).equals(RING)
+        assert feature["properties"]["classification"]["name"] == "Tumor"
+
+
+def test_too_many_outlines_are_refused_and_the_old_ones_kept(workspace, dock):
+    ring = Outline("ring", RING)
+    workspace.set_outlines(workspace.current, [ring])
+    with pytest.raises(UltraError, match="2,000"):
+        workspace.set_outlines(workspace.current, [ring] * MAX_SHAPES)
+    assert workspace.current.outlines == (ring,)

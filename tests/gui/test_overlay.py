@@ -1,0 +1,111 @@
+"""What is drawn, checked on rendered pixels."""
+
+import numpy as np
+import pytest
+import shapely
+from napari.layers import Image
+
+from napari_ultra.case.review import judge
+from napari_ultra.export.colours import CELLULARITY, UNCERTAINTY, ColourScale
+from napari_ultra.gui.overlay import GridOverlay
+from napari_ultra.scoring import TileState, new_score_map
+from napari_ultra.slides import Outline, slide_from_arrays
+from tests.gui.planted import PLANTED, centre, planted_pixels
+
+
+def edges(line):
+    return np.flatnonzero(np.abs(np.diff(line, axis=0)).max(axis=1) > 8)
+
+
+@pytest.mark.parametrize(
+    "placement",
+    [
+        {"scale": (0.5, 0.5)},
+        {"scale": (0.5, 0.25), "translate": (300, -70)},
+        {"scale": (0.5, 0.5), "rotate": 90, "affine": [[1, 0, 40], [0, 1, 9], [0, 0, 1]]},
+    ],
+)
+def test_cell_edges_fall_on_tile_edges_at_high_zoom(user, workspace, placement):
+    values = np.array([[0.0, 0.5], [1.0, 0.2]])
+    user.viewer.add_image(planted_pixels(values, 512), units=("um", "um"), **placement)
+    workspace.go_to(shapely.box(502, 502, 522, 522))
+    slide = user.rendered()
+    overlay = GridOverlay(workspace, "grid")
+    overlay.show(CELLULARITY.rgba(values), (512, 512), CELLULARITY)
+    overlay.layer.opacity = 1
+    cells = user.rendered()
+
+    assert not np.array_equal(slide[100, 100], cells[100, 100])
+    for line in (np.s_[100, :], np.s_[:, 100]):
+        assert len(edges(slide[line])) == 1
+        np.testing.assert_allclose(edges(cells[line]), edges(slide[line]), atol=1)
+
+
+def test_no_state_without_a_score_looks_like_zero(user, workspace, scored_dock):
+    viewed = workspace.current
+    viewed.score_map.state[0, 1], viewed.score_map.tc[0, 1] = TileState.PENDING, np.nan
+    viewed.score_map.state[0, 2], viewed.score_map.tc[0, 2] = TileState.UNREADABLE, np.nan
+    viewed.verdicts[0, 3] = judge(viewed.score_map, (0, 3), "excluded")
+    workspace.scores_changed.emit(viewed)
+    scored_dock.opacity.setValue(100)
+
+    tiles = [(0, 0), (1, 0), (0, 1), (0, 2), (0, 3)]
+    zero, one, pending, *others = user.colours_at(*(centre(*tile) for tile in tiles))
+    np.testing.assert_allclose([zero, one], CELLULARITY.bar()[[0, -1], :3], atol=2)
+    np.testing.assert_allclose(pending, planted_pixels()[128, 384], atol=2)
+    for colour in others:
+        assert np.abs(CELLULARITY.bar()[:, :3] - colour).max(axis=1).min() > 40
+    legend = workspace.display.overlay.legend
+    assert legend.isVisible()
+    assert {meaning for _, meaning in legend.keys} == {"Excluded", "Unreadable"}
+
+
+def test_glass_is_coloured_only_where_it_counts(user, workspace, scored_dock):
+    workspace.set_outlines(workspace.current, [Outline("bed", shapely.box(20, 20, 700, 740))])
+    scored_dock.opacity.setValue(100)
+    inside, outside = user.colours_at(centre(2, 2), centre(2, 3))
+    np.testing.assert_allclose([inside, outside], [CELLULARITY.bar()[0, :3], [245] * 3], atol=2)
+
+
+def test_the_uncertainty_map_shows_each_intervals_width(user, workspace, scored_dock):
+    scored_dock.map_choice.setCurrentText("Uncertainty")
+    scored_dock.opacity.setValue(100)
+    expected = UNCERTAINTY.rgba(np.array([0.4 * PLANTED[0, 3]]))[:, :3]
+    np.testing.assert_allclose(user.colours_at(centre(0, 3)), expected, atol=3)
+    assert workspace.display.overlay.legend.scale == UNCERTAINTY
+
+    scored_dock.map_choice.setCurrentText("No map")
+    np.testing.assert_allclose(user.colours_at(centre(0, 3))[0], planted_pixels()[9, 900], atol=2)
+    assert not workspace.display.overlay.legend.isVisible()
+
+
+def test_the_map_ends_with_the_image(user, workspace, runtime):
+    dock = user.open_dock("Cellularity")
+    workspace.add(slide_from_arrays([planted_pixels()[:300, :300]], "cut", 1.0))
+    user.press(dock, "Whole slide")
+    user.wait_for(dock)
+    workspace.go_to(shapely.box(0, 0, 512, 512))
+    assert user.colours_at((305, 100), (100, 305)).max() == 0
+
+
+def test_showing_one_grid_hides_the_other(workspace, scored_dock):
+    votes = ColourScale("Votes", "Blues", (0, 10), "{:.0f}")
+    other = GridOverlay(workspace, "Votes")
+    other.show(votes.rgba(np.zeros((2, 2))), (100, 100), votes)
+    assert (other.visible, workspace.display.overlay.visible) == (True, False)
+    assert scored_dock.map_choice.currentText() == "No map"
+    scored_dock.map_choice.setCurrentText("Cellularity")
+    assert (other.legend.isVisible(), workspace.display.overlay.legend.isVisible()) == (False, True)
+
+
+def test_100_000_tiles_are_one_image(user, workspace):
+    import dask.array
+
+    levels = [dask.array.full((side, side, 3), (235, 150, 215), np.uint8) for side in (81_920, 320)]
+    slide = slide_from_arrays(levels, "large", 1.0)
+    score_map = new_score_map(slide, workspace.model)
+    score_map.state[:], score_map.tc[:] = TileState.SCORED, 1.0
+    assert score_map.state.size > 100_000
+    workspace.add(slide, score_map)
+    assert [type(layer) for layer in user.viewer.layers] == [Image, Image]
+    assert user.colours_at((40_000, 40_000))[0, 0] < 120

@@ -1,0 +1,144 @@
+"""The manifest, the reader and the samples."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import shapely
+import tifffile
+from napari.components import ViewerModel
+from napari.utils.notifications import notification_manager
+from npe2 import PluginManifest
+from PIL import Image
+
+import napari_ultra
+from napari_ultra.errors import UltraError
+from napari_ultra.gui import samples
+from napari_ultra.gui.reader import get_reader
+from napari_ultra.progress import Progress
+from napari_ultra.scoring import save_result
+from napari_ultra.slides import SLIDE_SUFFIXES, Outline, write_outlines, write_slide
+from tests.gui.planted import PLANTED, centre, planted_pixels
+
+MANIFEST = PluginManifest.from_file(Path(napari_ultra.__file__).with_name("napari.yaml"))
+
+
+def last_notice():
+    return notification_manager.records[-1].message
+
+
+def test_the_manifest_is_valid_and_claims_every_slide_format():
+    MANIFEST.validate_imports()
+    patterns = {
+        each for reader in MANIFEST.contributions.readers for each in reader.filename_patterns
+    }
+    assert {f"*{suffix}" for suffix in SLIDE_SUFFIXES} <= patterns
+
+
+def test_foreign_files_are_declined(tmp_path):
+    tifffile.imwrite(tmp_path / "stack.tif", np.zeros((7, 32, 32), np.uint16))
+    Image.new("L", (32, 32)).save(tmp_path / "mask.png")
+    (tmp_path / "settings.json").write_text('{"theme": "dark"}')
+    (tmp_path / "pom.xml").write_text("<project/>")
+    (tmp_path / "tiles.csv").write_text("index,axis-0,axis-1\n0,1,2\n")
+    for path in (tmp_path, *tmp_path.iterdir()):
+        assert get_reader(str(path)) is None, path
+
+
+def test_opening_a_slide_imports_nothing_heavy(planted_path):
+    script = (
+        "import sys; from napari_ultra.gui.reader import get_reader; path = sys.argv[1];"
+        "assert get_reader(path)(path)[0][2] == 'image';"
+        "assert not {'torch', 'onnxruntime', 'matplotlib', 'sklearn'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script, planted_path], check=True, timeout=120)
+
+
+def test_a_slide_opens_multiscale_in_micrometres_without_a_window(tmp_path):
+    path = write_slide(tmp_path / "Coupe é 1.TIF", planted_pixels(), 0.25)
+    (layer,) = ViewerModel().open(str(path), plugin="napari-ultra")
+    assert layer.multiscale
+    np.testing.assert_allclose(layer.scale, 0.25)
+    assert str(layer.units[0]) == "micrometer"
+
+
+def test_a_damaged_slide_gets_its_cause(user, tmp_path):
+    (tmp_path / "empty.svs").touch()
+    user.drop(tmp_path / "empty.svs")
+    assert "the file is empty" in last_notice()
+
+
+def test_a_slide_is_open_only_once(user, workspace, dock, planted_path):
+    user.drop(shutil.copy(planted_path, planted_path.with_name("copy.tif")))
+    assert len(workspace.slides) == 1
+
+
+def test_outlines_need_their_slide(user, workspace, planted_path, tmp_path):
+    write_outlines([Outline("far", shapely.box(9000, 0, 9900, 900))], tmp_path / "far.geojson")
+    user.drop(tmp_path / "far.geojson")
+    assert "Open their slide first" in last_notice()
+    user.drop(planted_path)
+    user.drop(tmp_path / "far.geojson")
+    assert "no outline lies on planted.tif" in last_notice()
+    assert not workspace.current.outlines
+
+
+@pytest.fixture
+def result(user, workspace, scored_dock, planted_path, tmp_path):
+    """What `score` writes for the planted slide, which is then closed."""
+    score_map = workspace.current.score_map
+    score_map.outlines = (Outline("bed", shapely.box(0, 256, 512, 512)),)
+    save_result(score_map, tmp_path / "result", planted_path)
+    workspace.close(workspace.current)
+    return tmp_path / "result"
+
+
+@pytest.mark.parametrize("dropped", ["", "summary.json", "tiles.csv"])
+def test_a_result_reopens_without_scoring(user, scored_dock, runtime, result, dropped):
+    user.drop(result / dropped)
+    assert user.table(scored_dock) == {"bed": ["90.0%", "0.13", "100%"]}
+    assert user.colours_at(centre(1, 0))[0, 0] < 120
+    assert runtime.tiles == 10
+
+
+def test_a_result_never_lands_on_another_slide(user, scored_dock, result, planted_path, tmp_path):
+    moved = shutil.move(planted_path, tmp_path / "moved.tif")
+    user.drop(result)
+    assert "no longer where it was" in last_notice()
+    write_slide(planted_path, planted_pixels(PLANTED[::-1]), 1.0)
+    user.drop(result)
+    assert "not the slide that was scored" in last_notice()
+
+    user.drop(moved)
+    user.drop(result)
+    assert user.table(scored_dock)["bed"][0] == "90.0%"
+
+
+def test_the_synthetic_sample_comes_with_its_outlines_and_the_dock(user, workspace):
+    user.viewer.open_sample("napari-ultra", "synthetic")
+    assert "synthetic" in workspace.current.slide.name
+    assert "Tumour bed" in user.table(user.viewer.window.dock_widgets["Cellularity (ULTRA)"])
+
+
+@pytest.mark.parametrize("is_online", [True, False])
+def test_the_real_sample_is_fetched_and_credited(user, workspace, tmp_path, monkeypatch, is_online):
+    path = tmp_path / "lobular.tif"
+
+    def fetch():
+        yield Progress("Downloading", 0, 1)
+        if not is_online:
+            raise UltraError("There is no connection.")
+        return path if path.exists() else write_slide(path, planted_pixels(), 0.5)
+
+    monkeypatch.setattr(samples, "fetch_real_sample", fetch)
+    monkeypatch.setattr(samples, "real_sample_path", lambda: path)
+    if is_online:
+        user.viewer.open_sample("napari-ultra", "lobular")
+        assert workspace.current.slide.path == path
+        assert "Pathology Atlas" in last_notice()
+    else:
+        with pytest.raises(UltraError, match="no connection"):
+            user.viewer.open_sample("napari-ultra", "lobular")
