@@ -8,6 +8,7 @@ import math
 from typing import TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from napari_ultra.progress import Progress, Work
@@ -29,9 +30,11 @@ _PALE_GREEN_DEFICIT = 6
 _CLEAR_GREEN_DEFICIT = 10
 _ANY_OTHER_COLOUR = 30
 _OPAQUE = 110
+_FAINT_STEP = 5
 _SHARP_STEP = 14
 _MIN_CLEAR_SHARE = 0.001
 _MIN_PALE_SHARE = 0.1
+_MIN_FAINT_SHARE = 0.4
 _MIN_SHARP_SHARE = 0.01
 
 
@@ -43,19 +46,22 @@ def detect_tissue(slide: Slide) -> Work[TissueMask]:
     rows = math.ceil(slide.height_px * slide.spacing_um[1] / _CELL_UM)
     cell_px = slide.width_px / columns, slide.height_px / rows
     mask = np.ones((rows, columns), bool)
+    faint = np.zeros((rows, columns), bool)
     tops, lefts = range(0, rows, _BLOCK_CELLS), range(0, columns, _BLOCK_CELLS)
     for done, (top, left) in enumerate((top, left) for top in tops for left in lefts):
         yield Progress("Finding tissue", done, len(tops) * len(lefts))
-        block = mask[top : top + _BLOCK_CELLS, left : left + _BLOCK_CELLS]
-        height, width = block.shape
+        block = np.s_[top : top + _BLOCK_CELLS, left : left + _BLOCK_CELLS]
+        height, width = mask[block].shape
         box = left * cell_px[0], top * cell_px[1], width * cell_px[0], height * cell_px[1]
         try:
             pixels = slide.read_region(*box, (width * _CELL_PX, height * _CELL_PX))
         except UnreadableError:
             continue
-        suspect = _stained(pixels, _FAINT_GREEN_DEFICIT) | _sharp(pixels)
-        block[:] = suspect.reshape(height, _CELL_PX, width, _CELL_PX).any(axis=(1, 3))
-    return _grown(mask)
+        mask[block] = _cells(_stained(pixels, _FAINT_GREEN_DEFICIT) | _edges(pixels, _SHARP_STEP))
+        faint[block] = _cells(_edges(pixels, _FAINT_STEP))
+    # At this scale faded fat is as faint as dust, but it is not a speck.
+    mask |= _share_near(faint, radius=3) >= _MIN_FAINT_SHARE
+    return _share_near(mask, radius=1) > 0
 
 
 def is_glass(tile: Rgb) -> bool:
@@ -64,7 +70,7 @@ def is_glass(tile: Rgb) -> bool:
     return bool(
         _stained(sparse, _CLEAR_GREEN_DEFICIT).mean() < _MIN_CLEAR_SHARE
         and _stained(sparse, _PALE_GREEN_DEFICIT).mean() < _MIN_PALE_SHARE
-        and _sharp(tile).mean() < _MIN_SHARP_SHARE
+        and _edges(tile, _SHARP_STEP).mean() < _MIN_SHARP_SHARE
     )
 
 
@@ -77,16 +83,23 @@ def _stained(pixels: Rgb, green_deficit: int) -> NDArray[np.bool_]:
     )
 
 
-def _sharp(pixels: Rgb) -> NDArray[np.bool_]:
-    """Edges in focus. Dirt on the coverslip lies out of focus."""
+def _edges(pixels: Rgb, step: int) -> NDArray[np.bool_]:
+    """Detail in focus, which dirt on the coverslip is not."""
     green = pixels[..., 1].astype(np.int16)
-    sharp = np.zeros(green.shape, bool)
-    sharp[1:] = np.abs(np.diff(green, axis=0)) >= _SHARP_STEP
-    sharp[:, 1:] |= np.abs(np.diff(green, axis=1)) >= _SHARP_STEP
-    return sharp
+    edges = np.zeros(green.shape, bool)
+    edges[1:] = np.abs(np.diff(green, axis=0)) >= step
+    edges[:, 1:] |= np.abs(np.diff(green, axis=1)) >= step
+    return edges
 
 
-def _grown(mask: TissueMask) -> TissueMask:
-    padded = np.pad(mask, 1)
-    tall = padded[:-2] | padded[1:-1] | padded[2:]
-    return tall[:, :-2] | tall[:, 1:-1] | tall[:, 2:]
+def _cells(pixels: NDArray[np.bool_]) -> TissueMask:
+    return np.any(pixels.reshape(len(pixels) // _CELL_PX, _CELL_PX, -1, _CELL_PX), axis=(1, 3))
+
+
+def _share_near(mask: TissueMask, radius: int) -> NDArray[np.floating]:
+    """The share of marked cells in the square round each cell."""
+    side = 2 * radius + 1
+    shares = np.pad(mask, radius, mode="symmetric").astype(np.float32)
+    for axis in (0, 1):
+        shares = sliding_window_view(shares, side, axis).mean(axis=-1)
+    return shares

@@ -91,6 +91,13 @@ def _check_page(page: TiffPage) -> None:
         check_piece(page.tilewidth, page.tilelength)
     elif not (page.is_final and is_plain_rgb(page)):
         check_piece(page.imagewidth, page.rowsperstrip)
+    if len(page.dataoffsets) < math.prod(page.chunked) or (
+        page.is_final and sum(page.databytecounts) < page.nbytes
+    ):
+        raise SlideError(
+            f"the header claims {page.imagewidth:,} x {page.imagelength:,} pixels but lists too "
+            "few tiles or strips for that. The file is damaged: copy or export it again."
+        )
     if page.compression not in TIFF.DECOMPRESSORS:
         raise SlideError(
             f"its compression ({page.compression}) is not supported. Export it with JPEG or LZW."

@@ -9,7 +9,7 @@ from PIL import Image
 from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TiffPage
 
 from napari_ultra.slides.colour import to_rgb
-from napari_ultra.slides.errors import SlideError, UnreadableError
+from napari_ultra.slides.errors import UnreadableError
 from napari_ultra.slides.level import CACHE_BYTES, Level, Rgb
 
 _BAND_ROWS = 16
@@ -35,11 +35,6 @@ def page_level(page: TiffPage) -> Level:
         return Level(width, height, width, _BAND_ROWS, lambda row, _: _raw_band(page, row))
     tile_height, tile_width = page.chunks[:2]
     columns = math.ceil(width / tile_width)
-    if len(page.dataoffsets) < columns * math.ceil(height / tile_height):
-        raise SlideError(
-            f"the header claims {width:,} x {height:,} pixels but lists too few tiles for that. "
-            "The file is damaged: copy or export it again."
-        )
 
     def decode(row: int, column: int) -> Rgb | None:
         index = row * columns + column
