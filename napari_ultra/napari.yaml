@@ -9,6 +9,12 @@ contributions:
     - id: napari-ultra.write_outlines
       title: Save outlines as GeoJSON
       python_name: napari_ultra.gui.writer:write_outline_layers
+    - id: napari-ultra.read_case
+      title: Open a case
+      python_name: napari_ultra.gui.case.io:get_reader
+    - id: napari-ultra.export
+      title: Export scores
+      python_name: napari_ultra.gui.case.io:write_layers
     - id: napari-ultra.synthetic_sample
       title: Open the synthetic slide
       python_name: napari_ultra.gui.samples:synthetic_sample
@@ -27,6 +33,12 @@ contributions:
     - id: napari-ultra.mil
       title: MIL stability
       python_name: napari_ultra.gui.mil.dock:MilDock
+    - id: napari-ultra.read_study
+      title: Open a MIL study
+      python_name: napari_ultra.gui.mil.menus:get_reader
+    - id: napari-ultra.sample_bags
+      title: Run a MIL study on synthetic bags
+      python_name: napari_ultra.gui.mil.menus:sample_bags
   readers:
     - command: napari-ultra.read
       accepts_directories: true
@@ -35,7 +47,43 @@ contributions:
         "*.tif", "*.tiff", "*.btf", "*.tf8", "*.zarr", "*.png", "*.jpg", "*.jpeg",
         "*.geojson", "*.json", "*.xml", "*score_map.npz", "*tiles.csv",
       ]
+    - command: napari-ultra.read_case
+      filename_patterns: ["*.ultracase"]
+    - command: napari-ultra.read_study
+      filename_patterns: ["*.ultramil"]
   writers:
+    - command: napari-ultra.export
+      display_name: Report
+      layer_types: [image+, shapes*]
+      filename_extensions: [.html]
+    - command: napari-ultra.export
+      display_name: Case table
+      layer_types: [image+, shapes*]
+      filename_extensions: [.case.csv]
+    - command: napari-ultra.export
+      display_name: Regions table
+      layer_types: [image+, shapes*]
+      filename_extensions: [.regions.csv]
+    - command: napari-ultra.export
+      display_name: Tiles table
+      layer_types: [image+, shapes*]
+      filename_extensions: [.csv]
+    - command: napari-ultra.export
+      display_name: Picture of the map
+      layer_types: [image+, shapes*]
+      filename_extensions: [.png]
+    - command: napari-ultra.export
+      display_name: Tiles and outlines for QuPath
+      layer_types: [image+, shapes*]
+      filename_extensions: [.geojson]
+    - command: napari-ultra.export
+      display_name: Map as OME-TIFF
+      layer_types: [image+, shapes*]
+      filename_extensions: [.ome.tif, .ome.tiff]
+    - command: napari-ultra.export
+      display_name: Map as OME-Zarr
+      layer_types: [image+, shapes*]
+      filename_extensions: [.ome.zarr]
     - command: napari-ultra.write_outlines
       display_name: Outlines for QuPath
       layer_types: [shapes+]
@@ -47,6 +95,9 @@ contributions:
     - command: napari-ultra.real_sample
       key: lobular
       display_name: Lobular carcinoma (real, downloads)
+    - command: napari-ultra.sample_bags
+      key: bags
+      display_name: Synthetic bags for MIL stability
   widgets:
     - command: napari-ultra.cellularity
       display_name: Cellularity

@@ -1,0 +1,155 @@
+"""A study as a folder of tables, figures and overlays."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.gridspec import SubplotSpec
+from matplotlib.text import Text
+
+from napari_ultra.errors import UltraError
+from napari_ultra.export.picture import save_picture, slide_figure
+from napari_ultra.export.sheets import write_sheet
+from napari_ultra.export.study_figures import draw_frontier, draw_pairwise, draw_positiveness
+from napari_ultra.export.study_overlay import bags_by_slide, study_cells, write_tiles_geojson
+from napari_ultra.files import atomic_path
+from napari_ultra.mil import Study, save_study
+from napari_ultra.mil.gallery import EXAMPLES_PER_KIND, KINDS, Example, gallery
+from napari_ultra.mil.sources import distinct_names
+from napari_ultra.mil.study_file import STUDY_SUFFIX
+from napari_ultra.progress import Progress, Work
+from napari_ultra.slides import Outline
+
+STUDY_FILE = f"study{STUDY_SUFFIX}"
+_OVERLAY_MARK = ".positiveness"
+
+
+def export_study(study: Study, folder: Path, classifier: str | None = None) -> Work[list[str]]:
+    """Write everything, with figures 1 and 2 and the overlays for `classifier`.
+
+    Returns a message for each slide that could not be drawn.
+    """
+    classifier = classifier or study.most_accurate
+    if classifier not in study.trials:
+        raise UltraError(f"{classifier} is not in the study. Choose {', '.join(study.trials)}.")
+    yield Progress("Writing tables", 0, 0)
+    save_study(study, folder / STUDY_FILE)
+    tables = {
+        "classifiers": study.summary.reset_index(),
+        "positiveness": positiveness_table(study),
+        "bag_scores": bags_table(study),
+        "refit_pairs": pairs_table(study),
+    }
+    for name, table in tables.items():
+        with atomic_path(folder / f"{name}.csv") as draft:
+            write_sheet(table, draft)
+    examples = yield from gallery(study, classifier, range(len(study.bags)))
+    _write_figures(study, classifier, examples, folder)
+    return (yield from _write_overlays(study, classifier, folder / "overlays"))
+
+
+def positiveness_table(study: Study) -> pd.DataFrame:
+    """A row for each instance, with a column for each classifier; blank if never held out."""
+    parts = []
+    for index, bag in enumerate(study.bags):
+        columns = {"bag": bag.name, "label": int(bag.label), "instance": np.arange(bag.size)}
+        if bag.placement is not None:
+            names = ("x_px", "y_px", "width_px", "height_px")
+            columns["slide"] = bag.placement.record.name
+            columns |= dict(zip(names, bag.placement.boxes.T, strict=True))
+        counts = {name: study.positiveness(name, index) for name in study.trials}
+        parts.append(pd.DataFrame(columns | {"refits": study.settings.refits} | counts))
+    return pd.concat(parts)
+
+
+def bags_table(study: Study) -> pd.DataFrame:
+    """A row for each bag, with each classifier's mean score by refits that never saw it."""
+    return pd.DataFrame(
+        {
+            "bag": bag.name,
+            "label": int(bag.label),
+            "patient": bag.patient,
+            "instances": bag.size,
+            "split": np.nan if (split := study.split_of(index)) is None else split + 1,
+            **{name: study.bag_scores(name, index).mean() for name in study.trials},
+        }
+        for index, bag in enumerate(study.bags)
+    )
+
+
+def pairs_table(study: Study) -> pd.DataFrame:
+    """A row for each pair of refits that S and S+ are the means of."""
+    parts = []
+    for name in study.trials:
+        for index, split in enumerate(study.splits):
+            s, s_plus = (matrix[split.differing_pairs] for matrix in study.pairwise(name, index))
+            first, second = np.argwhere(split.differing_pairs).T + 1
+            pair = {"classifier": name, "split": index + 1, "refit_a": first, "refit_b": second}
+            parts.append(pd.DataFrame(pair | {"s": s, "s_plus": s_plus}))
+    return pd.concat(parts)
+
+
+def _write_figures(study: Study, classifier: str, examples: list[Example], folder: Path) -> None:
+    pairwise = Figure((6.4, 4.4), layout="constrained")
+    draw_pairwise(pairwise, study, classifier, split=0)
+    positiveness = Figure((10 if examples else 5.5, 4), layout="constrained")
+    halves = positiveness.add_gridspec(1, 2 if examples else 1)
+    axes = positiveness.add_subplot(halves[0], title=classifier)
+    draw_positiveness(axes, study, classifier, range(len(study.bags)))
+    if examples:
+        _draw_gallery(positiveness, halves[1], examples, study.settings.refits)
+    frontier = Figure((6.4, 4.8), layout="constrained")
+    draw_frontier(frontier, study, shares=True)
+    figures = {"1_pairwise": pairwise, "2_positiveness": positiveness, "3_frontier": frontier}
+    for name, figure in figures.items():
+        _in_black_on_white(figure)
+        save_picture(figure, folder / f"figure_{name}.png")
+
+
+def _draw_gallery(figure: Figure, area: SubplotSpec, examples: list[Example], refits: int) -> None:
+    grid = area.subgridspec(len(KINDS), EXAMPLES_PER_KIND)
+    for row, kind in enumerate(KINDS):
+        for column, example in enumerate(each for each in examples if each.kind == kind):
+            axes = figure.add_subplot(grid[row, column], xticks=[], yticks=[])
+            axes.imshow(example.picture)
+            axes.set_title(f"{example.positiveness} of {refits}", fontsize="small")
+            axes.set_ylabel("" if column else kind, fontsize="small")
+
+
+def _in_black_on_white(figure: Figure) -> None:
+    """Matplotlib's style is global, and a dock may have been drawing in napari's theme."""
+    for axes in figure.axes:
+        axes.set_facecolor("white")
+        axes.tick_params(colors="black")
+        axes.spines[:].set_color("black")
+    for text in figure.findobj(Text):
+        text.set_color("black")
+
+
+def _write_overlays(study: Study, classifier: str, folder: Path) -> Work[list[str]]:
+    for stale in folder.glob(f"*{_OVERLAY_MARK}.*"):
+        stale.unlink()  # Of an earlier export, so it would pass for part of this one.
+    slides, problems = bags_by_slide(study), []
+    places = [place for bags in slides if (place := study.bags[bags[0]].placement)]
+    names = distinct_names([re.sub(r'[<>:"/\\|?*\0-\37]', "_", p.record.name) for p in places])
+    for done, (bags, place, name) in enumerate(zip(slides, places, names, strict=True)):
+        yield Progress("Drawing overlays", done, len(slides))
+        try:
+            slide = place.open_slide()
+        except UltraError as error:
+            problems.append(str(error))
+            continue
+        figure = slide_figure(slide, _outlines(study, bags), study_cells(study, classifier, bags))
+        figure.axes[1].set_xlabel(classifier, color="black", fontsize=9, labelpad=0)
+        save_picture(figure, folder / f"{name}{_OVERLAY_MARK}.png")
+        with atomic_path(folder / f"{name}{_OVERLAY_MARK}.geojson") as draft:
+            write_tiles_geojson(study, classifier, bags, slide, draft)
+    return problems
+
+
+def _outlines(study: Study, bags: Sequence[int]) -> list[Outline]:
+    chosen = (study.bags[bag] for bag in bags)
+    return [Outline(b.name, b.placement.area) for b in chosen if b.placement and b.placement.area]

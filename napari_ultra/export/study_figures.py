@@ -1,0 +1,133 @@
+"""The three figures of the label stability paper, drawn alike for the dock and for files."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from napari_ultra.export.study_overlay import positiveness_scale
+from napari_ultra.mil import Study
+
+_FRONTIER_COLOUR = "#e69f00"
+_OTHER_COLOUR = "#56a0d3"
+_UNDEFINED_COLOUR = "#999999"
+# Where a label may go, in label widths and heights from its point, best first.
+_LABEL_PLACES = [(x, y) for y in (0.1, -1.1, 1.1, -2.1, 2.1, -3.1) for x in (0.1, -1.1, -0.5)]
+
+
+def draw_pairwise(figure: Figure, study: Study, classifier: str, split: int) -> None:
+    """Figure 1: S and S+ for each pair of refits. Grey is undefined."""
+    colours = colormaps["viridis"].with_extremes(bad=_UNDEFINED_COLOUR)
+    panels = figure.subplots(1, 2, sharey=True)
+    end = study.settings.refits + 0.5
+    pairs = study.splits[split].differing_pairs
+    for axes, name, matrix in zip(
+        panels, ("S", "S+"), study.pairwise(classifier, split), strict=True
+    ):
+        image = axes.imshow(matrix, colours, vmin=0, vmax=1, extent=(0.5, end, end, 0.5))
+        defined = matrix[pairs & ~np.isnan(matrix)]
+        axes.set_title(
+            f"{name}: mean {defined.mean():.2f}" if len(defined) else f"{name}: undefined"
+        )
+        axes.set_xlabel("Refit")
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(MaxNLocator(5, integer=True))
+    figure.colorbar(
+        image,
+        ax=panels,
+        location="bottom",
+        shrink=0.8,
+        label="Agreement (grey: neither refit marks anything)",
+    )
+    figure.suptitle(f"{classifier}, split {split + 1} of {len(study.splits)}")
+
+
+def draw_positiveness(axes: Axes, study: Study, classifier: str, bags: Sequence[int]) -> None:
+    """Figure 2: how many instances of `bags` are called positive how often."""
+    refits = study.settings.refits
+    values = np.concatenate([study.positiveness(classifier, bag) for bag in bags])
+    counts = np.bincount(values[~np.isnan(values)].astype(int), minlength=refits + 1)
+    times = np.arange(refits + 1)
+    colours = positiveness_scale(refits).rgba(times.astype(float)) / 255
+    bars = axes.bar(times, counts, color=colours, edgecolor=_UNDEFINED_COLOUR, linewidth=0.5)
+    if refits <= 12:
+        axes.bar_label(bars, [str(count or "") for count in counts], fontsize="small")
+    axes.set(xlabel=f"Refits that call it positive, of {refits}", ylabel="Instances")
+    axes.xaxis.set_major_locator(MaxNLocator(11, integer=True))
+    axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+    axes.set_xlim(-0.6, refits + 0.6)
+    axes.set_ylim(0, 1.15 * max(counts.max(), 1))
+
+
+def draw_frontier(
+    figure: Figure, study: Study, chosen: str | None = None, shares: bool = False
+) -> None:
+    """Figure 3: bag AUC against S+. A classifier's point and label have its name as their gid."""
+    axes = figure.subplots()
+    table = study.summary.dropna(subset="s_plus")
+    frontier = table[table["pareto"]].sort_values("s_plus")
+    axes.plot(frontier["s_plus"], frontier["auc"], color=_FRONTIER_COLOUR, label="Pareto frontier")
+    for row in table.itertuples():
+        colour = _FRONTIER_COLOUR if row.pareto else _OTHER_COLOUR
+        marker = "D" if row.pareto else "o"
+        axes.plot(row.s_plus, row.auc, marker, color=colour, markersize=5, gid=row.Index)
+        if row.Index == chosen:
+            axes.plot(row.s_plus, row.auc, "o", color=colour, markersize=13, fillstyle="none")
+    lowest_auc = min([0.55, *table["auc"]]) - 0.06
+    axes.set(xlabel="S+: agreement on positive instances", xlim=(-0.03, 1.05))
+    axes.set(ylabel="Bag AUC", ylim=(lowest_auc, 1.06))
+    axes.set_yticks([tick for tick in np.linspace(0, 1, 11) if tick >= lowest_auc])
+    if len(frontier):
+        axes.legend(loc="lower left", frameon=False, fontsize="small")
+    if undefined := list(study.summary.index.difference(table.index)):
+        text = f"S+ undefined, nothing marked: {', '.join(undefined)}"
+        axes.set_title(text, fontsize="small", wrap=True)
+    labels = {
+        name: f"{name} ({share:.0%} marked)" if shares else name
+        for name, share in table["positive_share"].items()
+    }
+    _label_points(axes, table[["s_plus", "auc"]].to_numpy(), labels)
+
+
+def classifier_at(figure: Figure, x: float, y: float) -> str | None:
+    """The classifier whose point or label is at a place on figure 3, in the figure's pixels."""
+    for axes in figure.axes:
+        reach = {
+            line.get_gid(): np.hypot(*(axes.transData.transform(line.get_xydata())[0] - (x, y)))
+            for line in axes.lines
+            if line.get_gid()
+        }
+        if reach and min(reach.values()) < figure.dpi / 12:
+            return min(reach, key=reach.__getitem__)
+        for label in axes.texts:
+            if label.get_window_extent().contains(x, y):
+                return label.get_gid()
+    return None
+
+
+def _label_points(axes: Axes, points: np.ndarray, labels: dict[str, str]) -> None:
+    """Each label takes the nearest place that is inside the axes and covers least."""
+    figure = axes.get_figure(root=True)
+    assert figure is not None
+    figure.draw_without_rendering()
+    centres, frame = axes.transData.transform(points), axes.bbox.extents
+    taken = [np.r_[centre - 4, centre + 4] for centre in centres]
+    for point, centre, (name, text) in zip(points, centres, labels.items(), strict=True):
+        line = {"arrowstyle": "-", "color": _UNDEFINED_COLOUR, "linewidth": 0.5, "shrinkA": 0}
+        style = {"textcoords": "offset points", "fontsize": "small", "va": "bottom"}
+        probe = axes.text(*point, text, fontsize="small")
+        size = probe.get_window_extent().size + 2
+        probe.remove()
+        corners = centre + np.array(_LABEL_PLACES) * size
+        boxes, others = np.hstack([corners, corners + size])[:, None], np.array(taken)
+        overlap = np.minimum(boxes, others)[..., 2:] - np.maximum(boxes, others)[..., :2]
+        outside = (corners < frame[:2]).any(axis=1) | (corners + size > frame[2:]).any(axis=1)
+        best = (overlap.clip(0).prod(axis=2).sum(axis=1) + 1e6 * outside).argmin()
+        taken.append(boxes[best, 0])
+        offset = (corners[best] - centre) * 72 / figure.dpi
+        is_far = abs(_LABEL_PLACES[best][1] + 0.5) > 1
+        label = axes.annotate(text, point, offset, arrowprops=line if is_far else None, **style)
+        label.set(gid=name, in_layout=False)

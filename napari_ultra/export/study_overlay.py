@@ -1,0 +1,81 @@
+"""A study's calls as colours on a slide's tiles, and as GeoJSON for QuPath."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import shapely
+from matplotlib.colors import to_rgba
+from shapely.geometry import mapping
+
+from napari_ultra.export.colours import ColourScale
+from napari_ultra.export.picture import Cells
+from napari_ultra.mil import Study
+from napari_ultra.slides import Slide, to_qupath
+
+_COLOURS = "viridis"
+_UNSEEN = ("#808080", "Never held out")
+
+
+def positiveness_scale(refits: int) -> ColourScale:
+    steps = max(step for step in range(1, 11) if refits % step == 0)
+    ticks = tuple(np.linspace(0, refits, steps + 1).tolist())
+    return ColourScale("Refits that call the tile positive", _COLOURS, ticks, "{:.0f}")
+
+
+def bags_by_slide(study: Study) -> list[list[int]]:
+    """The bags that have tiles, grouped by the slide that they lie on."""
+    slides: dict[tuple[str, tuple[float, float]], list[int]] = {}
+    for index, bag in enumerate(study.bags):
+        if bag.placement is not None:
+            record = bag.placement.record
+            slides.setdefault((record.fingerprint, record.spacing_um), []).append(index)
+    return list(slides.values())
+
+
+def study_cells(
+    study: Study, classifier: str, bags: Sequence[int], refit: int | None = None
+) -> Cells:
+    """The tiles of `bags`, which share a slide, by positiveness or by one refit's calls.
+
+    Where bags share a tile, the last one's colour is seen.
+    """
+    scale = positiveness_scale(study.settings.refits)
+    if refit is not None:
+        title = f"Refit {refit + 1}: negative (0) or positive (1)"
+        scale = ColourScale(title, _COLOURS, (0, 1), "{:.0f}")
+    places = [place for bag in bags if (place := study.bags[bag].placement) is not None]
+    grid = places[0].grid
+    colours, keys = np.zeros((*grid.shape, 4), np.uint8), []
+    for bag, place in zip(bags, places, strict=True):
+        if (calls := study.calls(classifier, bag)) is None:
+            colours[tuple(place.tiles.T)], keys = np.multiply(to_rgba(_UNSEEN[0]), 255), [_UNSEEN]
+        else:
+            values = calls.sum(axis=0) if refit is None else calls[refit]
+            colours[tuple(place.tiles.T)] = scale.rgba(values.astype(float))
+    return Cells(colours, (grid.tile_width_px, grid.tile_height_px), scale, keys)
+
+
+def write_tiles_geojson(
+    study: Study, classifier: str, bags: Sequence[int], slide: Slide, path: Path
+) -> None:
+    """Tiles in the colours of `classifier`, with every classifier's positiveness measured."""
+    scale, features = positiveness_scale(study.settings.refits), []
+    for bag in bags:
+        place = study.bags[bag].placement
+        if place is None or study.split_of(bag) is None:
+            continue
+        counts = {name: study.positiveness(name, bag) for name in study.trials}
+        colours = scale.rgba(counts[classifier])[:, :3].tolist()
+        for index, (x_px, y_px, width_px, height_px) in enumerate(place.boxes):
+            box = to_qupath(shapely.box(x_px, y_px, x_px + width_px, y_px + height_px), slide)
+            properties = {
+                "objectType": "tile",
+                "color": colours[index],
+                "measurements": {f"{name} positiveness": n[index] for name, n in counts.items()},
+                "metadata": {"bag": study.bags[bag].name},
+            }
+            features.append({"type": "Feature", "geometry": mapping(box), "properties": properties})
+    text = json.dumps({"type": "FeatureCollection", "features": features}, allow_nan=False)
+    path.write_text(text, encoding="utf-8")

@@ -1,0 +1,1 @@
+"""The MIL stability dock."""

@@ -1,0 +1,75 @@
+"""The list of bags, in which a patient can be typed."""
+
+from dataclasses import replace
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTableWidgetItem
+
+from napari_ultra.gui.controls import set_tooltip
+from napari_ultra.gui.mil.session import Session
+from napari_ultra.mil.labels import label_word
+
+_PATIENT = 2
+
+
+def compact_table(headers: list[str]) -> QTableWidget:
+    """Rows of text under `headers`; the first column takes the width that is left."""
+    table = QTableWidget(0, len(headers))
+    table.setHorizontalHeaderLabels(headers)
+    table.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
+    table.setWordWrap(False)
+    table.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+    table.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    table.setStyleSheet("QHeaderView::section { padding: 1px 2px }")
+    rows, columns = table.verticalHeader(), table.horizontalHeader()
+    rows.hide()
+    rows.setMinimumSectionSize(1)
+    rows.setDefaultSectionSize(table.fontMetrics().height() + 4)
+    columns.setMinimumSectionSize(20)
+    columns.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+    columns.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+    return table
+
+
+def fill_table(table: QTableWidget, rows: list[list[str]], editable: int | None = None) -> None:
+    table.blockSignals(True)
+    table.setRowCount(len(rows))
+    for row, cells in enumerate(rows):
+        for column, text in enumerate(cells):
+            item = QTableWidgetItem(text)
+            if column != editable:
+                item.setFlags(item.flags() & ~Qt.ItemFlag.ItemIsEditable)
+            table.setItem(row, column, item)
+    table.blockSignals(False)
+
+
+class BagTable:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        table = self.widget = compact_table(["Bag", "Label", "Patient"])
+        for column, width in ((1, 60), (_PATIENT, 70)):
+            table.horizontalHeader().setSectionResizeMode(column, QHeaderView.ResizeMode.Fixed)
+            table.setColumnWidth(column, width)
+        table.setMinimumHeight(110)
+        set_tooltip(
+            table,
+            "Double-click a bag to see it, or its patient to type one. A patient's bags stay "
+            "together in training or testing. A slide without a patient counts as one.",
+        )
+        table.cellChanged.connect(self._on_typed)
+
+    @property
+    def selected_rows(self) -> list[int]:
+        return sorted({index.row() for index in self.widget.selectedIndexes()})
+
+    def refresh(self) -> None:
+        table = self._session.table
+        bags = self._session.sources if table is None else table.bags
+        rows = [[bag.name, label_word(bag.label) or "?", bag.patient] for bag in bags]
+        if len(rows) < self.widget.rowCount():
+            self.widget.clearSelection()
+        fill_table(self.widget, rows, _PATIENT if table is None else None)
+
+    def _on_typed(self, row: int, column: int) -> None:
+        entry = self._session.entries[row]
+        entry.source = replace(entry.source, patient=self.widget.item(row, column).text().strip())

@@ -1,0 +1,60 @@
+"""A study's colours on the slides in the viewer."""
+
+import shapely
+
+from napari_ultra.export.study_overlay import bags_by_slide, study_cells
+from napari_ultra.gui.overlay import GridOverlay, Marks
+from napari_ultra.gui.viewed import ViewedSlide
+from napari_ultra.gui.workspace import Workspace
+from napari_ultra.mil import Study
+from napari_ultra.slides import Slide
+
+_FRAME_COLOUR = "#d55e00"
+
+
+class SlideView:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.overlay = GridOverlay(workspace, "MIL positiveness")
+        self.frame = Marks(workspace, "MIL tile")
+        self._borrowed: ViewedSlide | None = None
+
+    def open(self, slide: Slide, area: shapely.Geometry | None = None) -> None:
+        """Show a slide. The last one that was opened here goes, unless it has been worked on."""
+        workspace, last = self.workspace, self._borrowed
+        is_new = workspace.find(slide.fingerprint) is None
+        viewed = workspace.add(slide)
+        if viewed is not last:
+            self._borrowed = viewed if is_new else None
+            if last in workspace.slides and not last.outlines and last.score_map is None:
+                workspace.close(last)
+        self.frame.clear()
+        workspace.go_to(viewed.image_box if area is None or area.is_empty else area, share=0.9)
+
+    def bags_on_show(self, study: Study) -> list[int]:
+        viewed = self.workspace.current
+        for bags in bags_by_slide(study):
+            place = study.bags[bags[0]].placement
+            if viewed and place and place.record.fingerprint == viewed.slide.fingerprint:
+                return bags
+        return []
+
+    def colour(
+        self, study: Study, classifier: str, bag: int, refit: int | None, to_front: bool
+    ) -> None:
+        """Colour every bag on the current slide, with `bag` on top."""
+        if bags := sorted(self.bags_on_show(study), key=lambda each: each == bag):
+            cells = study_cells(study, classifier, bags, refit)
+            self.overlay.show(cells.colours, cells.cell_px, cells.scale, cells.keys, to_front)
+        else:
+            self.overlay.clear()
+
+    def go_to_tile(self, box: tuple[float, float, float, float]) -> None:
+        x_px, y_px, width_px, height_px = box
+        tile = shapely.box(x_px, y_px, x_px + width_px, y_px + height_px)
+        self.workspace.go_to(tile, share=0.45)
+        self.frame.show([shapely.get_coordinates(tile)], _FRAME_COLOUR)
+
+    def remove(self) -> None:
+        self.overlay.remove()
+        self.frame.remove()

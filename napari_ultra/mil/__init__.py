@@ -1,0 +1,57 @@
+"""Which of a multiple instance classifier's highlights survive retraining?
+
+After Cheplygina et al., "Label Stability in Multiple Instance Learning", MICCAI 2015. The long
+functions are `Work`: pass what they return to `finish`.
+"""
+
+from napari_ultra.mil.bags import Bag, BagSet
+from napari_ultra.mil.classifiers import (
+    DEFAULT_CLASSIFIERS,
+    MILES,
+    PAPER_CLASSIFIERS,
+    AttentionMIL,
+    Consensus,
+    MILBoost,
+    MilClassifier,
+    RelabellingMIL,
+    SimpleMIL,
+    make_classifier,
+)
+from napari_ultra.mil.feature_table import read_feature_table
+from napari_ultra.mil.running import run_study
+from napari_ultra.mil.sources import BagSource, folder_sources, listed_sources, with_patients
+from napari_ultra.mil.stability import agreement, pareto_frontier, positive_agreement
+from napari_ultra.mil.study import Study, StudySettings
+from napari_ultra.mil.study_file import load_study, save_study
+from napari_ultra.mil.tiling import tile_bags
+from napari_ultra.progress import finish
+
+__all__ = [
+    "DEFAULT_CLASSIFIERS",
+    "MILES",
+    "PAPER_CLASSIFIERS",
+    "AttentionMIL",
+    "Bag",
+    "BagSet",
+    "BagSource",
+    "Consensus",
+    "MILBoost",
+    "MilClassifier",
+    "RelabellingMIL",
+    "SimpleMIL",
+    "Study",
+    "StudySettings",
+    "agreement",
+    "finish",
+    "folder_sources",
+    "listed_sources",
+    "load_study",
+    "make_classifier",
+    "pareto_frontier",
+    "positive_agreement",
+    "read_feature_table",
+    "run_study",
+    "save_study",
+    "tile_bags",
+    "with_patients",
+]

@@ -1,0 +1,178 @@
+"""A linear SVM that can be solved again cheaply after some labels change.
+
+miSVM solves dozens of SVMs in a row on half-wrong labels, where libsvm and liblinear converge
+slowly and cannot start from the last answer. This is the same problem, with hinge loss and a free
+bias, solved by the method of multipliers with Newton steps inside.
+"""
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+from scipy.optimize import brentq
+
+from napari_ultra.mil.classifiers.kernels import blocks
+from napari_ultra.mil.workers import checkpoint
+
+_TOLERANCE = 1e-3  # Of the margin, as in libsvm.
+_LARGE_TOLERANCE = 1e-2
+_FOCUS_PER_FEATURE = 8
+_MAX_ROUNDS = 40
+_MAX_STEPS = 60
+_GROWTH = 5.0
+
+
+class HingeSolver:
+    """Minimises |w|² / 2 + cost x the sum of max(0, 1 - y (w·x + b)) over `instances`."""
+
+    def __init__(self, instances: np.ndarray, cost: float) -> None:
+        count, features = instances.shape
+        self._instances, self._cost = instances, cost
+        self.weights, self.bias = np.zeros(features), 0.0
+        self.outputs = np.zeros(count)
+        self._signs = np.zeros(count)
+        self._multipliers = np.zeros(count)
+        # Sums over instances, which are corrected for the few that change at each step.
+        self._pulls, self._pull_sum = np.zeros(count), np.zeros(features + 1)
+        self._in_scatter, self._scatter = np.zeros(count, bool), np.zeros((0, 0))
+
+    def solve(self, labels: np.ndarray) -> None:
+        signs = np.where(labels, 1.0, -1.0)
+        flipped = signs == -self._signs
+        self._multipliers[flipped] = self._cost * (signs * self.outputs < 1)[flipped]
+        self._signs = signs
+        focus = _FOCUS_PER_FEATURE * len(self.weights) + 1000
+        if len(labels) < 3 * focus:
+            self._converge(_TOLERANCE)
+            return
+        # One round on everything shows roughly where the margin is. The rest needs only the
+        # instances near it, and any others that turn out to be on the wrong side.
+        self._round(self._cost, slack=0.3)
+        chosen = np.zeros(len(labels), bool)
+        chosen[np.argpartition(np.abs(1 - signs * self.outputs), focus)[:focus]] = True
+        chosen |= (self._multipliers > 0) & (self._multipliers < self._cost)
+        while True:
+            self._converge_on(np.flatnonzero(chosen))
+            wrong = ~chosen & (self._violations(self._cost) > _LARGE_TOLERANCE)
+            if not wrong.any():
+                return
+            chosen |= wrong
+
+    def _converge_on(self, rows: np.ndarray) -> None:
+        """Solve for the multipliers of `rows`, while the others keep theirs."""
+        part = HingeSolver(self._instances[rows], self._cost)
+        part.weights, part.bias, part.outputs = self.weights, self.bias, self.outputs[rows]
+        part._signs, part._multipliers = self._signs[rows], self._multipliers[rows]
+        part._pulls, part._pull_sum = self._pulls[rows], self._pull_sum
+        part._converge(_LARGE_TOLERANCE, first_round=1)
+        self.outputs += self._shift(part.weights - self.weights, part.bias - self.bias)
+        self.weights, self.bias = part.weights, part.bias
+        self._multipliers[rows], self._pulls[rows] = part._multipliers, part._pulls
+
+    def _converge(self, tolerance: float, first_round: int = 0) -> None:
+        for index in range(first_round, _MAX_ROUNDS):
+            if self._round(self._cost * min(_GROWTH**index, 1e4), 30 * tolerance) < tolerance:
+                return
+
+    def _round(self, penalty: float, slack: float) -> float:
+        """Minimise with the multipliers fixed, then update them; return the worst violation."""
+        for _ in range(_MAX_STEPS):
+            checkpoint()
+            if self._newton_step(penalty) < slack * (self._cost / penalty) ** 0.5:
+                break
+        violation = self._violations(penalty).max()
+        self._multipliers = self._unclipped(penalty).clip(0, self._cost)
+        self._pull(self._multipliers)
+        return violation
+
+    def _violations(self, penalty: float) -> np.ndarray:
+        """How far each instance is from the side of the margin that its multiplier implies."""
+        return np.abs(self._unclipped(penalty).clip(0, self._cost) - self._multipliers) / penalty
+
+    def _pull(self, multipliers: np.ndarray) -> None:
+        pulls = self._signs * multipliers
+        changed = np.flatnonzero(pulls != self._pulls)
+        for block in blocks(len(changed), 32 * len(self.weights)):
+            rows = changed[block]
+            change = pulls[rows] - self._pulls[rows]
+            self._pull_sum += np.append(change @ self._instances[rows], change.sum())
+        self._pulls = pulls
+
+    def _shift(self, step: np.ndarray, bias_step: float) -> np.ndarray:
+        return (self._instances @ step.astype(np.float32)).astype(np.float64) + bias_step
+
+    def _unclipped(self, penalty: float) -> np.ndarray:
+        return self._multipliers + penalty * (1 - self._signs * self.outputs)
+
+    def _newton_step(self, penalty: float) -> float:
+        """Move to the lowest point along Newton's direction; return how far its outputs reach."""
+        unclipped = self._unclipped(penalty)
+        self._pull(unclipped.clip(0, self._cost))
+        on_margin = (unclipped > 0) & (unclipped < self._cost)
+        descent, bias_descent = self._pull_sum[:-1] - self.weights, self._pull_sum[-1]
+        step, bias_step = self._direction(descent, bias_descent, on_margin, penalty)
+        shift = self._shift(step, bias_step)
+        fall = descent @ step + bias_descent * bias_step
+        length = self._line_search(fall, step @ step, self._signs * shift, unclipped, penalty)
+        self.weights = self.weights + length * step
+        self.bias += length * bias_step
+        self.outputs = self.outputs + length * shift
+        return np.abs(shift).max() if length > 0 else 0.0
+
+    def _direction(
+        self, descent: np.ndarray, bias_descent: float, on_margin: np.ndarray, penalty: float
+    ) -> tuple[np.ndarray, float]:
+        count, features = on_margin.sum(), len(self.weights)
+        if count == 0:
+            return descent, bias_descent
+        # Centring the margin's instances takes the bias out of the linear system.
+        if count < 0.6 * features:
+            rows = self._instances[on_margin].astype(np.float64)
+            centre = rows.mean(axis=0)
+            rows -= centre
+            target = descent - centre * bias_descent
+            step = target - _solve_ridge(rows @ rows.T, 1 / penalty, rows @ target) @ rows
+        else:
+            scatter = self._scatter_of(on_margin)
+            centre = scatter[-1, :-1] / count
+            centred = scatter[:-1, :-1] - np.outer(count * centre, centre)
+            step = _solve_ridge(centred, 1 / penalty, descent - centre * bias_descent) / penalty
+        return step, bias_descent / (penalty * count) - centre @ step
+
+    def _scatter_of(self, chosen: np.ndarray) -> np.ndarray:
+        """The sum of [x, 1] [x, 1]ᵀ over the chosen instances."""
+        size = len(self.weights) + 1
+        if not self._scatter.size or (chosen != self._in_scatter).sum() > chosen.sum():
+            self._in_scatter, self._scatter = np.zeros_like(chosen), np.zeros((size, size))
+        for update, moved in (
+            (np.add, np.flatnonzero(chosen & ~self._in_scatter)),
+            (np.subtract, np.flatnonzero(self._in_scatter & ~chosen)),
+        ):
+            for block in blocks(len(moved), 8 * size):
+                rows = np.ones((len(moved[block]), size))
+                rows[:, :-1] = self._instances[moved[block]]
+                update(self._scatter, rows.T @ rows, out=self._scatter)
+        self._in_scatter = chosen
+        return self._scatter
+
+    def _line_search(
+        self,
+        fall: float,
+        curvature: float,
+        gains: np.ndarray,
+        unclipped: np.ndarray,
+        penalty: float,
+    ) -> float:
+        start, rates = unclipped.clip(0, self._cost), penalty * gains
+
+        def slope(length: float) -> float:
+            change = (unclipped - length * rates).clip(0, self._cost) - start
+            return length * curvature - fall - change @ gains
+
+        if fall <= 0:
+            return 0.0
+        return 1.0 if slope(1) <= 0 else brentq(slope, 0, 1, xtol=1e-14, rtol=1e-2)
+
+
+def _solve_ridge(matrix: np.ndarray, ridge: float, target: np.ndarray) -> np.ndarray:
+    matrix[np.diag_indices_from(matrix)] += ridge
+    factor = cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+    return cho_solve(factor, target, check_finite=False)

@@ -1,0 +1,55 @@
+"""Examples of tiles whose label is stable, and of tiles whose label is chance."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_ultra.errors import UltraError
+from napari_ultra.mil.study import Study
+from napari_ultra.progress import Progress, Work
+from napari_ultra.scoring import read_tile
+
+KINDS = ("Always positive", "Unstable", "Never positive")
+EXAMPLES_PER_KIND = 4
+_PICTURE_PX = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    kind: str
+    bag: int
+    instance: int
+    positiveness: int
+    picture: np.ndarray
+
+
+def gallery(study: Study, classifier: str, bags: Sequence[int]) -> Work[list[Example]]:
+    """A few tiles of each kind from `bags`. Those of a slide that has gone are left out.
+
+    Stable ones are spread evenly over all that qualify; unstable ones are the most evenly split.
+    """
+    bags = [bag for bag in bags if study.bags[bag].placement and study.split_of(bag) is not None]
+    if not bags:
+        return []
+    counts = np.concatenate([study.positiveness(classifier, bag) for bag in bags]).astype(int)
+    places = [(bag, instance) for bag in bags for instance in range(study.bags[bag].size)]
+    refits = study.settings.refits
+    unstable = np.flatnonzero((counts > 0) & (counts < refits))
+    lean = np.abs(counts[unstable] - refits / 2)
+    unstable = unstable[lean <= np.sort(lean)[:EXAMPLES_PER_KIND].max(initial=0)]
+    groups = (np.flatnonzero(counts == refits), unstable, np.flatnonzero(counts == 0))
+    examples = []
+    for kind, group in zip(KINDS, groups, strict=True):
+        spread = np.linspace(0, len(group), min(len(group), EXAMPLES_PER_KIND) * 2 + 1)[1::2]
+        for index in group[spread.astype(int)]:
+            yield Progress("Reading tiles", 0, 0)
+            bag, instance = places[index]
+            place = study.bags[bag].placement
+            assert place is not None
+            with suppress(UltraError):
+                row, col = place.tiles[instance].tolist()
+                picture = read_tile(place.open_slide(), place.grid, row, col, _PICTURE_PX)
+                examples.append(Example(kind, bag, instance, int(counts[index]), picture))
+    return examples

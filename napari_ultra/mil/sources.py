@@ -1,0 +1,147 @@
+"""Slides and regions that are to become bags: from folders, or from a list."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PureWindowsPath
+
+import shapely
+
+from napari_ultra.errors import UltraError
+from napari_ultra.mil.labels import known_label, label_in_file_name, read_labels
+from napari_ultra.scoring.finding import find_slides
+from napari_ultra.slides import Slide, open_slide
+from napari_ultra.tables import Row, read_table
+
+_FILE_COLUMNS = ("file", "slide", "image", "path", "filename", "file_name")
+_LABEL_COLUMNS = ("label", "class", "diagnosis")
+_PATIENT_COLUMNS = ("patient", "patient_id", "case", "case_id", "subject")
+_LAYOUTS = [(file, label) for file in _FILE_COLUMNS for label in _LABEL_COLUMNS]
+NAME_PREFIX = "^[^_]+"
+
+
+@dataclass(frozen=True, eq=False)
+class BagSource:
+    name: str
+    slide: Path | Slide
+    label: bool | None = None
+    patient: str = ""  # Blank: the slide is a patient of its own.
+    area: shapely.Geometry | None = None  # In level-0 pixels; None is the whole slide.
+    um_per_px: float | None = None  # In place of the slide's own.
+
+    def open_slide(self, unstated_um_per_px: float | None = None) -> Slide:
+        slide = open_slide(self.slide) if isinstance(self.slide, Path) else self.slide
+        typed = self.um_per_px or (None if slide.spacing_um else unstated_um_per_px)
+        return slide if typed is None else slide.with_pixel_size(typed)
+
+
+def file_source(path: Path) -> BagSource:
+    """Labelled if the file's folder or name says how."""
+    by_folder = None if path.parent.name.isdigit() else known_label(path.parent.name)
+    return BagSource(path.name, path, label_in_file_name(path) if by_folder is None else by_folder)
+
+
+def folder_sources(folder: Path, positive: str | None = None) -> list[BagSource]:
+    """`folder/label/slide` or `folder/label/patient/slide`. Unknown labels are left open."""
+    folder = folder.resolve()
+    places = {path: _place(path, folder) for path in find_slides([folder])}
+    groups = {parts[0] for parts in places.values() if len(parts) > 1}
+    by_folder = bool(groups) and (
+        positive is not None or all(known_label(group) is not None for group in groups)
+    )
+    classes = read_labels(groups, folder, positive) if by_folder else {}
+    if positive is not None and not groups:
+        raise UltraError(f"{folder}: no folder {positive!r} in it. Sort the slides by label.")
+    sources = []
+    for path, parts in places.items():
+        source = replace(file_source(path), name="/".join(parts))
+        if by_folder and len(parts) > 1:
+            patient = parts[1] if len(parts) > 2 else ""
+            source = replace(source, label=classes[parts[0]], patient=patient)
+        sources.append(source)
+    return sources
+
+
+def is_slide_list(path: Path) -> bool:
+    """Whether a header near the top of a table names a column of files, and none of bags."""
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            lines = file.read(4096).lower().splitlines()
+    except OSError:
+        return False
+    headers = ({re.sub(r"\W+", "_", c.strip(' "')) for c in re.split("[,;\t|]", x)} for x in lines)
+    return any(
+        set(layout) <= names and "bag" not in names for names in headers for layout in _LAYOUTS
+    )
+
+
+def listed_sources(path: Path, positive: str | None = None) -> list[BagSource]:
+    """A table of `file` and `label`, and optionally `patient` and `um_per_px`."""
+    table = read_table(path, *_LAYOUTS)
+    file, label, patient = (
+        next((name for name in choices if name in table.columns), None)
+        for choices in (_FILE_COLUMNS, _LABEL_COLUMNS, _PATIENT_COLUMNS)
+    )
+    assert file is not None and label is not None
+    for row in table.rows:
+        if blank := [name for name in (file, label, patient) if name and not row[name]]:
+            raise row.error(f"{blank[0]} is blank. Fill it in, or remove the row.")
+    classes = read_labels((row[label] for row in table.rows), path, positive)
+    return [
+        BagSource(
+            name=row[file],
+            slide=_listed_file(row, file),
+            label=classes[row[label]],
+            patient=row[patient] if patient else "",
+            um_per_px=row.number("um_per_px") if row.cells.get("um_per_px") else None,
+        )
+        for row in table.rows
+    ]
+
+
+def with_patients(sources: Sequence[BagSource], pattern: str) -> list[BagSource]:
+    """Each patient is what the regular expression, or its first group, finds in the file's name."""
+    try:
+        finder = re.compile(pattern)
+    except re.error as error:
+        raise UltraError(f"The patient pattern {pattern!r} is wrong: {error}. Mend it.") from error
+    named = []
+    for source in sources:
+        match = finder.search(Path(source.slide.name).stem)
+        if not (patient := match and match[min(finder.groups, 1)]):
+            raise UltraError(
+                f"{source.slide.name}: the patient pattern {pattern!r} finds nothing in this "
+                "name. Change the pattern, or list the patients in a table."
+            )
+        named.append(replace(source, patient=patient))
+    return named
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """`names`, with a number after those that are repeated."""
+    used: Counter[str] = Counter()
+    distinct = []
+    for name in names:
+        while used[name.casefold()]:
+            used[name.casefold()] += 1
+            name = f"{name} ({used[name.casefold()]})"
+        used[name.casefold()] += 1
+        distinct.append(name)
+    return distinct
+
+
+def _place(path: Path, folder: Path) -> tuple[str, ...]:
+    """A linked folder's slides resolve to elsewhere, so their link is looked for."""
+    links = (link for link in folder.iterdir() if link.is_dir())
+    for start in (folder, *(() if path.is_relative_to(folder) else links)):
+        if path != start.resolve() and path.is_relative_to(start.resolve()):
+            return (*start.relative_to(folder).parts, *path.relative_to(start.resolve()).parts)
+    return (path.name,)
+
+
+def _listed_file(row: Row, column: str) -> Path:
+    path = row.path.absolute().parent / PureWindowsPath(row[column]).as_posix()
+    if not path.exists():
+        raise row.error(f"there is no file {path}. Give its path from the table's folder.")
+    return path

@@ -1,0 +1,41 @@
+"""The measures of Cheplygina et al., "Label Stability in Multiple Instance Learning" (2015)."""
+
+import numpy as np
+from scipy.stats import rankdata
+
+
+def agreement(calls: np.ndarray) -> np.ndarray:
+    """S (equation 2) for each pair of rows of `calls`, which is bool (refits, instances)."""
+    both, either = _counts(calls)
+    return 1 - (either - both) / calls.shape[1]
+
+
+def positive_agreement(calls: np.ndarray) -> np.ndarray:
+    """S+ (equation 3) for each pair of rows; NaN where neither calls anything positive."""
+    both, either = _counts(calls)
+    return np.divide(both, either, out=np.full(both.shape, np.nan), where=either > 0)
+
+
+def bag_auc(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The area under the ROC curve for each row of `scores`, which is (refits, bags)."""
+    positives, negatives = labels.sum(), (~labels).sum()
+    rank_sums = rankdata(scores, axis=-1)[..., labels].sum(axis=-1)
+    return (rank_sums - positives * (positives + 1) / 2) / (positives * negatives)
+
+
+def pareto_frontier(auc: np.ndarray, s_plus: np.ndarray) -> np.ndarray:
+    """Which classifiers no other one matches on both measures and beats on one.
+
+    A classifier whose S+ is undefined has no place in the plane, so it is never among them.
+    """
+    points = np.stack([auc, s_plus], axis=1)
+    others, own = points[None], points[:, None]
+    beaten = ((others >= own).all(axis=2) & (others > own).any(axis=2)).any(axis=1)
+    return ~beaten & ~np.isnan(s_plus)
+
+
+def _counts(calls: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    marks = calls.astype(np.float64)
+    both = marks @ marks.T
+    marked = both.diagonal()
+    return both, marked[:, None] + marked - both

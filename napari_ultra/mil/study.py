@@ -1,0 +1,145 @@
+"""A finished study: what each refit said of the bags that it never saw, and the measures of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from napari_ultra.errors import UltraError
+from napari_ultra.mil.bags import Bag, patient_keys
+from napari_ultra.mil.classifiers import DEFAULT_CLASSIFIERS, classifier_names
+from napari_ultra.mil.classifiers.kernels import Kernel, check_kernel
+from napari_ultra.mil.sampling import Split
+from napari_ultra.mil.stability import agreement, bag_auc, pareto_frontier, positive_agreement
+
+MAX_SPLITS = MAX_REFITS = 100
+
+
+@dataclass(frozen=True)
+class StudySettings:
+    classifiers: tuple[str, ...] = DEFAULT_CLASSIFIERS
+    splits: int = 5
+    refits: int = 10
+    fraction: float = 0.8  # Of a split's training patients, for each refit.
+    kernel: Kernel = "linear"
+    cost: float = 1.0  # C
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "classifiers", classifier_names(self.classifiers))
+        check_kernel(self.kernel, self.cost)
+        if not 1 <= self.splits <= MAX_SPLITS:
+            raise UltraError(f"{self.splits} splits: choose 1 to {MAX_SPLITS}.")
+        if not 2 <= self.refits <= MAX_REFITS:
+            raise UltraError(f"{self.refits} refits: choose 2 to {MAX_REFITS}.")
+        if not 0 < self.fraction < 1:
+            raise UltraError(f"The fraction is {self.fraction:g}. Choose above 0 and below 1.")
+        if self.seed < 0:
+            raise UltraError(f"The seed is {self.seed}. Choose 0 or more.")
+
+
+class Trial(NamedTuple):
+    """One classifier's refits on one split, applied to its test bags."""
+
+    bag_scores: np.ndarray  # (refits, bags)
+    calls: np.ndarray  # bool (refits, instances)
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    bags: tuple[Bag, ...]
+    description: str  # Of the features.
+    settings: StudySettings
+    splits: tuple[Split, ...]
+    trials: dict[str, list[Trial]]  # For each classifier, one for each split.
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """A row for each classifier, indexed by its name.
+
+        `auc`, `s`, `s_plus` and `positive_share` are means over the splits, and `*_sd` is the
+        spread between splits. S+ leaves out the pairs that mark nothing, whose share is
+        `s_plus_undefined`, and is NaN if that is all of them.
+        """
+        rows = {}
+        for name in self.trials:
+            splits = pd.DataFrame(self._measures(name, index) for index in range(len(self.splits)))
+            rows[name] = pd.concat(
+                [splits.mean(), splits[["auc", "s_plus"]].std().add_suffix("_sd")]
+            )
+        table = pd.DataFrame(rows).T.rename_axis("classifier")
+        # Rounding keeps the order of a sum from breaking a tie.
+        frontier = pareto_frontier(*table[["auc", "s_plus"]].round(12).to_numpy().T)
+        table.insert(3, "pareto", frontier)
+        return table
+
+    @property
+    def most_accurate(self) -> str:
+        """The classifier with the highest AUC; among equals, the most stable."""
+        ranked = self.summary.round(12).sort_values(["auc", "s_plus"], ascending=False)
+        return ranked.index[0]
+
+    @property
+    def overview(self) -> str:
+        patients = len(set(patient_keys([bag.patient for bag in self.bags])))
+        settings = self.settings
+        return (
+            f"{len(self.bags)} bags ({sum(bag.label for bag in self.bags)} positive) from "
+            f"{patients} patients, {sum(bag.size for bag in self.bags):,} instances; "
+            f"{self.description}. Splits: {settings.splits}, each with {settings.refits} refits "
+            f"on {settings.fraction:.0%} of its training patients."
+        )
+
+    def pairwise(self, classifier: str, split: int) -> tuple[np.ndarray, np.ndarray]:
+        """S and S+ between the refits of one split, each (refits, refits)."""
+        calls = self.trials[classifier][split].calls
+        return agreement(calls), positive_agreement(calls)
+
+    def split_of(self, bag: int) -> int | None:
+        """The first split that held the bag out. Its refits are the ones that colour the bag."""
+        return self._held_out[bag][0] if bag in self._held_out else None
+
+    def calls(self, classifier: str, bag: int) -> np.ndarray | None:
+        """bool (refits, instances), by refits that never saw the bag's patient."""
+        if bag not in self._held_out:
+            return None
+        split, _, start = self._held_out[bag]
+        return self.trials[classifier][split].calls[:, start : start + self.bags[bag].size]
+
+    def bag_scores(self, classifier: str, bag: int) -> np.ndarray:
+        """Each of those refits' score for the bag; NaN if it was never held out."""
+        if bag not in self._held_out:
+            return np.full(self.settings.refits, np.nan)
+        split, position, _ = self._held_out[bag]
+        return self.trials[classifier][split].bag_scores[:, position]
+
+    def positiveness(self, classifier: str, bag: int) -> np.ndarray:
+        """How many refits call each instance positive; NaN if the bag was never held out."""
+        calls = self.calls(classifier, bag)
+        return np.full(self.bags[bag].size, np.nan) if calls is None else calls.sum(0, dtype=float)
+
+    @cached_property
+    def _held_out(self) -> dict[int, tuple[int, int, int]]:
+        """For each bag: a split, its place among the test bags, and that of its first instance."""
+        places: dict[int, tuple[int, int, int]] = {}
+        for index, split in enumerate(self.splits):
+            start = 0
+            for position, bag in enumerate(split.test.tolist()):
+                places.setdefault(bag, (index, position, start))
+                start += self.bags[bag].size
+        return places
+
+    def _measures(self, classifier: str, index: int) -> dict[str, float]:
+        split, trial = self.splits[index], self.trials[classifier][index]
+        labels = np.array([self.bags[bag].label for bag in split.test])
+        s, s_plus = (pd.Series(m[split.differing_pairs]) for m in self.pairwise(classifier, index))
+        return {
+            "auc": bag_auc(labels, trial.bag_scores).mean(),
+            "s": s.mean(),
+            "s_plus": s_plus.mean(),
+            "positive_share": trial.calls.mean(),
+            "s_plus_undefined": s_plus.isna().mean(),
+        }
