@@ -12,10 +12,8 @@ from napari_ultra.errors import UltraError
 # "proposed" is the model's word alone, which makes the RCB provisional.
 Source = Literal["proposed", "accepted", "typed"]
 
-# A proposal below this is the model's way to say "none": its regression output never reaches 0.
-LEAST_ACCEPTABLE_TC = 0.0005
 NO_CANCER_FOUND = (
-    "The model found no cancer, and it cannot declare a complete response. "
+    "No cancer is scored in the bed, but the model cannot declare a complete response. "
     "Examine the bed, then type its cellularity: 0 if there is none."
 )
 CHANGED_SINCE_ACCEPTED = (
@@ -33,6 +31,7 @@ class Assessment:
     why_no_proposal: str
     measured: Section | None  # The slide with the largest bed.
     slides_with_beds: int
+    confirmed_tiles: int  # In the beds, corrected to a cellularity above 0.
     source: Source | None = None
     inputs: RcbInputs | None = None
     needed: str = ""
@@ -45,7 +44,7 @@ class Assessment:
     def why_not_acceptable(self) -> str:
         if self.proposal is None:
             return self.why_no_proposal
-        return NO_CANCER_FOUND if self.proposal.tc < LEAST_ACCEPTABLE_TC else ""
+        return NO_CANCER_FOUND if self.proposal.tc == 0 else ""
 
     @property
     def cellularity(self) -> float | None:
@@ -90,6 +89,11 @@ def assess(case: Case) -> Assessment:
         why_no_proposal,
         measured=max(sizes, key=sizes.__getitem__, default=None),
         slides_with_beds=sum(bool(section.beds) for section in case.sections),
+        confirmed_tiles=sum(
+            bool(verdict.tc and verdict.kind == "corrected" and section.bed_mm2[tile])
+            for section in case.sections
+            for tile, verdict in section.standing_verdicts.items()
+        ),
         source=_source(case.entries, proposal),
     )
     try:
@@ -98,12 +102,12 @@ def assess(case: Case) -> Assessment:
         return replace(assessment, needed=str(error))
 
 
-def accept_proposal(case: Case) -> Entries:
-    """The case's entries, with the model's proposal as the pathologist's cellularity."""
+def accepted_proposal(case: Case) -> Proposal:
+    """What to enter as the cellularity when the pathologist accepts the model's."""
     assessment = assess(case)
-    if assessment.why_not_acceptable:
+    if assessment.proposal is None or assessment.why_not_acceptable:
         raise UltraError(assessment.why_not_acceptable)
-    return case.entries.model_copy(update={"cellularity": assessment.proposal})
+    return assessment.proposal
 
 
 def _source(entries: Entries, proposal: Proposal | None) -> Source | None:

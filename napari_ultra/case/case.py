@@ -1,7 +1,7 @@
 """A case: its slides, and what the pathologist entered."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated
 
@@ -35,7 +35,7 @@ class Case:
     """A snapshot. Use `dataclasses.replace` to change it."""
 
     sections: tuple[Section, ...] = ()
-    entries: Entries = Entries()
+    entries: Entries = field(default_factory=Entries)
 
     @cached_property
     def labels(self) -> dict[Section, str]:

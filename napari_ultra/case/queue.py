@@ -37,16 +37,16 @@ def review_queue(case: Case, length: int = QUEUE_LENGTH) -> list[QueuedTile]:
     queue = [
         queued
         for section in case.scored
-        if section.slide is not None
-        for queued in _candidates(section, has_beds, length)
+        if section.slide is not None and (section.beds or not has_beds)
+        for queued in _candidates(section, length)
     ]
     return sorted(queue, key=lambda q: (q.reason != SUSPECTED_FOCUS, -q.urgency))[:length]
 
 
-def _candidates(section: Section, in_beds: bool, length: int) -> list[QueuedTile]:
+def _candidates(section: Section, length: int) -> list[QueuedTile]:
     reviewed = section.reviewed
     assert reviewed is not None
-    area_mm2 = section.bed_mm2 if in_beds else reviewed.asked_mm2(section.outlines)
+    area_mm2 = section.studied_mm2
     scored = (reviewed.state == TileState.SCORED) & (area_mm2 > 0)
     waiting = scored.copy()
     for tile in section.standing_verdicts:

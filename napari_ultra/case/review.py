@@ -1,13 +1,16 @@
 """The pathologist's verdicts on tiles. They lie over the model's scores and never alter them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from napari_ultra.errors import UltraError
 from napari_ultra.scoring import ScoreMap, TileState
+from napari_ultra.scoring.regions import excluded_area
+from napari_ultra.slides import Outline
 from napari_ultra.ultra.description import Strict
 
 Tile = tuple[int, int]  # Row and column.
@@ -55,17 +58,26 @@ def standing(score_map: ScoreMap, verdicts: Mapping[Tile, Verdict]) -> dict[Tile
     return {tile: verdict for tile, verdict in verdicts.items() if verdict.tile_size_px == size_px}
 
 
-def reviewed_map(score_map: ScoreMap, verdicts: Mapping[Tile, Verdict]) -> ScoreMap:
-    """A copy with the verdicts in place of the model's scores. A judged tile has no interval."""
-    reviewed = replace(score_map, curves={}).copy()
+def reviewed_map(
+    score_map: ScoreMap, verdicts: Mapping[Tile, Verdict], outlines: Sequence[Outline] = ()
+) -> ScoreMap:
+    """A snapshot with `outlines`, and with the verdicts in place of the model's scores.
+
+    A tile with a verdict has no interval. One wholly inside an area to exclude is excluded.
+    """
+    reviewed = replace(score_map, curves={}, outlines=tuple(outlines)).copy()
     reviewed.curves = score_map.curves
+    grid = score_map.grid
+    excluded = np.isclose(grid.overlap_mm2(excluded_area(outlines)), grid.overlap_mm2(), 1e-9, 0)
     for tile, verdict in standing(score_map, verdicts).items():
-        tc = float("nan") if verdict.tc is None else verdict.tc
-        reviewed.tc[tile] = reviewed.tc_low[tile] = reviewed.tc_high[tile] = tc
         if verdict.tc is None:
-            reviewed.state[tile] = TileState.EXCLUDED
-        elif verdict.tc > 0 or reviewed.state[tile] != TileState.EMPTY:
+            excluded[tile] = True
+            continue
+        reviewed.tc[tile] = reviewed.tc_low[tile] = reviewed.tc_high[tile] = verdict.tc
+        if verdict.tc > 0 or reviewed.state[tile] != TileState.EMPTY:
             reviewed.state[tile] = TileState.SCORED
+    reviewed.state[excluded] = TileState.EXCLUDED
+    reviewed.tc[excluded] = reviewed.tc_low[excluded] = reviewed.tc_high[excluded] = np.nan
     return reviewed
 
 

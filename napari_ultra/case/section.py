@@ -11,7 +11,7 @@ from shapely.geometry.base import BaseGeometry
 
 from napari_ultra.case.diameters import Diameters, measure_diameters
 from napari_ultra.case.review import Tile, Verdict, reviewed_map, standing
-from napari_ultra.scoring import RegionScore, ScoreMap
+from napari_ultra.scoring import RegionScore, ScoreMap, TileState
 from napari_ultra.scoring.regions import excluded_area
 from napari_ultra.slides import Outline, Slide
 from napari_ultra.ultra.description import Strict
@@ -83,15 +83,24 @@ class Section:
         """The map that every mean and every export comes from."""
         if self.score_map is None:
             return None
-        reviewed = reviewed_map(self.score_map, self.verdicts)
-        reviewed.outlines = self.outlines
-        return reviewed
+        return reviewed_map(self.score_map, self.verdicts, self.outlines)
 
     @cached_property
     def bed_mm2(self) -> np.ndarray:
         """The area of bed in each tile of a section that has a map."""
         assert self.score_map is not None
         return self.score_map.grid.overlap_mm2(self.bed_area)
+
+    @cached_property
+    def studied_mm2(self) -> np.ndarray:
+        """Each tile's area in the beds; with no bed, in the regions; with none, on tissue."""
+        assert self.reviewed is not None
+        if self.beds:
+            return self.bed_mm2
+        area_mm2 = self.reviewed.asked_mm2(self.outlines)
+        if all(outline.excluded for outline in self.outlines):
+            return area_mm2 * (self.reviewed.state != TileState.EMPTY)
+        return area_mm2
 
     @cached_property
     def bed_score(self) -> RegionScore | None:

@@ -60,16 +60,23 @@ def proposal_text(proposal: Proposal) -> str:
     return f"{percent(proposal.tc)} (range {low} to {high}) over {proposal.area_mm2:.2f} mm²"
 
 
+def cellularity_text(assessment: Assessment) -> str:
+    """The cellularity in use and whose word it is; empty if there is none."""
+    if assessment.source is None or assessment.cellularity is None:
+        return ""
+    return f"{percent(assessment.cellularity)} ({_SOURCES[assessment.source]})"
+
+
 def cautions(assessment: Assessment) -> list[str]:
     """What a reader must know before relying on the result."""
     notes = []
     entries, proposal = assessment.entries, assessment.proposal
     if assessment.acceptance_lapsed:
         notes.append(CHANGED_SINCE_ACCEPTED)
-    elif assessment.source == "proposed" and assessment.inputs:
-        notes.append("The pathologist has not yet accepted the model's cellularity.")
     if proposal and proposal.unscored_mm2:
         notes.append(f"The bed is not fully scored: only {share_scored(proposal.coverage)} of it.")
+    if entries.cellularity == 0 and assessment.confirmed_tiles:
+        notes.append("The typed cellularity is 0, but a corrected tile in the bed holds cancer.")
     measured = assessment.measured
     if measured and assessment.slides_with_beds > 1 and None in (entries.d1_mm, entries.d2_mm):
         notes.append(
@@ -87,8 +94,8 @@ def findings(case: Case, assessment: Assessment) -> dict[str, str]:
         origins = ["measured" if mm is None else "typed" for mm in (entries.d1_mm, entries.d2_mm)]
         origin = " × ".join(dict.fromkeys(origins))
         found["Tumour bed"] = f"{d1_mm:.2f} × {d2_mm:.2f} mm ({origin})"
-    if assessment.source and assessment.cellularity is not None:
-        found["Cellularity"] = f"{percent(assessment.cellularity)} ({_SOURCES[assessment.source]})"
+    if cellularity := cellularity_text(assessment):
+        found["Cellularity"] = cellularity
     if entries.in_situ is not None:
         found["In situ"] = f"{percent(entries.in_situ)} of the cancer"
     if entries.nodes is not None:

@@ -1,0 +1,46 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_ultra.cli._terminal import console, run_with_progress
+
+
+def export(
+    result: Annotated[
+        Path, typer.Argument(help="A case file, or one slide's folder that `score` wrote.")
+    ],
+    to: Annotated[
+        Path,
+        typer.Option(
+            help="The file to write: .html, .png, .csv (tiles), .regions.csv, .case.csv, "
+            ".geojson, .ome.tif or .ome.zarr."
+        ),
+    ],
+    slide: Annotated[
+        str | None, typer.Option(help="The name of one slide, in a case with several.")
+    ] = None,
+    threshold_pct: Annotated[
+        float, typer.Option(help="GeoJSON outlines the area above this cellularity.")
+    ] = 10,
+    slides_in: Annotated[
+        Path | None,
+        typer.Option(exists=True, file_okay=False, help="A folder to search for moved slides."),
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file.")] = False,
+) -> None:
+    """Export a result or a case, in the format that the file's extension names."""
+    from napari_ultra.case.case_file import load_case
+    from napari_ultra.case.finding import find_slides
+    from napari_ultra.export.formats import PICTURE, REPORT, export_case, format_of
+
+    kind, case, problems = format_of(to), load_case(result), []
+    if kind in (REPORT, PICTURE):
+        work = find_slides(case, slides_in or result.parent, thorough=slides_in is not None)
+        search = run_with_progress(work)
+        case, problems = search.case, search.problems
+    section = None if slide is None else case.section(slide)
+    export_case(case, to, section, threshold=threshold_pct / 100, overwrite=overwrite)
+    for problem in problems:
+        console.print(f"Warning: {problem} Its scores are drawn without it; see --slides-in.")
+    console.print(f"Wrote {to}")

@@ -1,0 +1,108 @@
+"""Export a case, or one of its slides, in the format that a file's name ends with."""
+
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from napari_ultra.case.case import Case
+from napari_ultra.case.section import Section
+from napari_ultra.errors import UltraError
+from napari_ultra.files import atomic_path
+
+DEFAULT_THRESHOLD = 0.1
+
+
+@dataclass(frozen=True)
+class Format:
+    title: str
+    contents: str
+    endings: tuple[str, ...]
+    holds_one_slide: bool = False
+
+
+REPORT = Format("Report", "One HTML page to read or print", (".html", ".htm"))
+CASE_SHEET = Format("Case table", "The RCB and its inputs, in one CSV row", (".case.csv",))
+REGIONS_SHEET = Format("Regions table", "Each outline's mean and area, as CSV", (".regions.csv",))
+TILES_SHEET = Format("Tiles table", "Each tile's score and verdict, as CSV", (".csv",))
+PICTURE = Format("Picture", "The map on the slide, as PNG", (".png",), True)
+GEOJSON = Format("QuPath", "Tiles, outlines and measurements, as GeoJSON", (".geojson",), True)
+OME_TIFF = Format("OME-TIFF", "The map, a pixel for each tile", (".ome.tif", ".tif", ".tiff"), True)
+OME_ZARR = Format("OME-Zarr", "The map, a pixel for each tile", (".ome.zarr", ".zarr"), True)
+FORMATS = (REPORT, CASE_SHEET, REGIONS_SHEET, TILES_SHEET, PICTURE, GEOJSON, OME_TIFF, OME_ZARR)
+
+
+def format_of(path: Path) -> Format:
+    for candidate in FORMATS:
+        if f".{path.name.lower()}".endswith(candidate.endings):
+            return candidate
+    endings = ", ".join(candidate.endings[0] for candidate in FORMATS)
+    raise UltraError(f"{path}: the name gives no format. End it with one of {endings}.")
+
+
+def export_case(
+    case: Case,
+    path: Path,
+    section: Section | None = None,
+    *,
+    kind: Format | None = None,
+    threshold: float = DEFAULT_THRESHOLD,
+    overwrite: bool = False,
+) -> None:
+    """Write `path` whole or not at all.
+
+    `section` is the slide for a format that holds one, and narrows the tiles and regions tables.
+    The report and the case table always cover the case. `threshold` is for GeoJSON's outline.
+    """
+    kind = kind or format_of(path)
+    if not 0 <= threshold <= 1:
+        raise UltraError(f"The threshold is {threshold * 100:g}%. Give one from 0 to 100%.")
+    _require_replaceable(case, path, kind, overwrite)
+    if kind not in (REPORT, CASE_SHEET):
+        case = _narrowed(case, path, section, kind)
+    with atomic_path(path) as draft:
+        _write(case, draft, kind, threshold)
+        if path.is_dir():
+            shutil.rmtree(path)
+
+
+def _require_replaceable(case: Case, path: Path, kind: Format, overwrite: bool) -> None:
+    if not path.exists():
+        return
+    if any(s.path is not None and s.path.resolve() == path.resolve() for s in case.sections):
+        raise UltraError(f"{path}: this is a slide of the case. Choose another name.")
+    if path.is_dir() != (kind is OME_ZARR) or (path.is_dir() and not (path / ".zgroup").exists()):
+        raise UltraError(f"{path}: something other than an export is there. Choose another name.")
+    if not overwrite:
+        raise UltraError(f"{path}: it exists. Choose another name, or use `export --overwrite`.")
+
+
+def _narrowed(case: Case, path: Path, section: Section | None, kind: Format) -> Case:
+    sections = [each for each in case.scored if section in (None, each)]
+    if not sections:
+        what = "no slide is" if section is None else f"{section.name} is not"
+        raise UltraError(f"{path}: {what} scored, so there is nothing to write. Score it first.")
+    if kind.holds_one_slide and len(sections) > 1:
+        names = ", ".join(case.labels[each] for each in sections)
+        raise UltraError(f"{path}: this format holds one slide. Give --slide with one of: {names}.")
+    return (
+        case
+        if section is None and not kind.holds_one_slide
+        else replace(case, sections=(*sections,))
+    )
+
+
+def _write(case: Case, path: Path, kind: Format, threshold: float) -> None:
+    # Together these take seconds to import, and the dock lists the formats when it opens.
+    from napari_ultra.export import figures, ome, picture, qupath, report, sheets
+
+    writers = {
+        REPORT: lambda: report.write_report(case, path),
+        PICTURE: lambda: picture.save_picture(figures.section_figure(case.sections[0]), path),
+        CASE_SHEET: lambda: sheets.write_sheet(sheets.case_sheet(case), path),
+        REGIONS_SHEET: lambda: sheets.write_sheet(sheets.regions_sheet(case), path),
+        TILES_SHEET: lambda: sheets.write_sheet(sheets.tiles_sheet(case), path),
+        GEOJSON: lambda: qupath.write_geojson(case.sections[0], path, threshold),
+        OME_TIFF: lambda: ome.write_ome_tiff(case.sections[0], path),
+        OME_ZARR: lambda: ome.write_ome_zarr(case.sections[0], path),
+    }
+    writers[kind]()

@@ -1,0 +1,101 @@
+"""A case as one HTML page that needs no other file and prints on A4 or Letter."""
+
+import base64
+import io
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+from PIL import Image
+
+from napari_ultra import __version__
+from napari_ultra.case import wording
+from napari_ultra.case.assessment import assess
+from napari_ultra.case.case import Case
+from napari_ultra.case.section import Section
+from napari_ultra.export import figures
+from napari_ultra.export.marks import VERDICT_COLOURS
+from napari_ultra.export.sheets import region_rows
+
+_EXAMPLE_PX = 384
+_VERDICT_PX = 128
+
+
+def write_report(case: Case, path: Path) -> None:
+    environment = Environment(
+        loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
+    )
+    environment.filters["percent"] = lambda tc: "–" if tc is None else wording.percent(tc)
+    environment.filters["share_scored"] = wording.share_scored
+    assessment = assess(case)
+    page = environment.get_template("report.html.jinja").render(
+        name=case.entries.name,
+        today=date.today().isoformat(),
+        version=__version__,
+        research_only=wording.RESEARCH_ONLY,
+        headline=wording.headline(assessment),
+        range_text=wording.range_text(assessment),
+        cautions=wording.cautions(assessment),
+        findings=wording.findings(case, assessment),
+        verdict_colours=VERDICT_COLOURS,
+        slides=[_slide(section, label) for section, label in case.labels.items()],
+    )
+    path.write_text(page, encoding="utf-8")
+
+
+def _slide(section: Section, label: str) -> dict[str, Any]:
+    shown = {
+        "label": label,
+        "section": section,
+        "overview": section.slide and _figure_address(figures.overview_figure(section)),
+    }
+    reviewed = section.reviewed
+    if reviewed is None:
+        return shown
+    histogram = figures.histogram_figure(section)
+    examples = [
+        {
+            "title": title,
+            "picture": picture,
+            **{name: getattr(reviewed, name)[tile] for name in ("tc", "tc_low", "tc_high")},
+            "verdict": section.standing_verdicts.get(tile),
+        }
+        for tile, title in figures.example_tiles(section).items()
+        if (picture := _picture_address(figures.tile_picture(section, tile, _EXAMPLE_PX)))
+    ]
+    verdicts = [
+        {
+            "verdict": verdict,
+            "place_mm": np.array(tile[::-1]) * reviewed.grid.tile_um / 1000,
+            "picture": _picture_address(figures.tile_picture(section, tile, _VERDICT_PX)),
+        }
+        for tile, verdict in sorted(section.standing_verdicts.items())
+    ]
+    return shown | {
+        "map": _figure_address(figures.section_figure(section)),
+        "histogram": histogram and _figure_address(histogram, "png"),
+        "regions": region_rows(section),
+        "examples": examples,
+        "verdicts": verdicts,
+    }
+
+
+def _figure_address(figure: Figure, kind: str = "jpeg") -> str:
+    data = io.BytesIO()
+    figure.savefig(data, format=kind, dpi=140, pil_kwargs={"quality": 90, "subsampling": 0})
+    return _data_address(data, kind)
+
+
+def _picture_address(picture: np.ndarray | None) -> str | None:
+    if picture is None:
+        return None
+    data = io.BytesIO()
+    Image.fromarray(picture).save(data, "jpeg", quality=85)
+    return _data_address(data, "jpeg")
+
+
+def _data_address(data: io.BytesIO, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(data.getvalue()).decode()}"

@@ -1,0 +1,121 @@
+"""A case as tables: its tiles, its regions, and the case in one row. TC is a fraction."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from napari_ultra import __version__
+from napari_ultra.case.assessment import assess
+from napari_ultra.case.case import Case
+from napari_ultra.case.rcb import rcb_class
+from napari_ultra.case.section import Section, is_bed
+from napari_ultra.case.wording import cautions
+from napari_ultra.scoring import RegionScore, TileState, tiles_table
+from napari_ultra.tables import spreadsheet_text
+
+ALL_BEDS = "All beds"
+TISSUE = "Tissue"
+
+
+def reviewed_tiles(section: Section) -> pd.DataFrame:
+    """The columns of `tiles.csv` after review, with the model's own values beside them."""
+    model, reviewed = section.score_map, section.reviewed
+    assert model is not None and reviewed is not None
+    table = tiles_table(reviewed)
+    at = table["row"].to_numpy(), table["col"].to_numpy()
+    review = np.full(model.state.shape, "", object)
+    for tile, verdict in section.standing_verdicts.items():
+        review[tile] = verdict.kind
+    return table.assign(
+        review=review[at],
+        model_tc=model.tc[at],
+        model_tc_low=model.tc_low[at],
+        model_tc_high=model.tc_high[at],
+        bed_mm2=section.bed_mm2[at],
+    )
+
+
+def region_rows(section: Section) -> list[dict[str, Any]]:
+    """Each region, then the beds together if there are several; with no region, the tissue."""
+    reviewed = section.reviewed
+    assert reviewed is not None
+    rows = [
+        _region_row(outline.name, outline.class_name, "bed" if is_bed(outline) else "other", score)
+        for outline, score in reviewed.region_scores(section.outlines)
+    ]
+    if len(section.beds) > 1 and section.bed_score:
+        rows.append(_region_row(ALL_BEDS, "", "all beds", section.bed_score))
+    return rows or [_region_row(TISSUE, "", "tissue", reviewed.overall(section.outlines))]
+
+
+def tiles_sheet(case: Case) -> pd.DataFrame:
+    return pd.concat(reviewed_tiles(s).assign(**_origin(case, s)) for s in case.scored)
+
+
+def regions_sheet(case: Case) -> pd.DataFrame:
+    return pd.DataFrame(row | _origin(case, s) for s in case.scored for row in region_rows(s))
+
+
+def case_sheet(case: Case) -> pd.DataFrame:
+    assessment = assess(case)
+    entries, inputs, proposal = case.entries, assessment.inputs, assessment.proposal
+    d1_mm, d2_mm = assessment.diameters_mm
+    rcb_low, rcb_high = assessment.rcb_range or (None, None)
+    status = "provisional" if assessment.source == "proposed" else "final"
+    row = {
+        "case": entries.name,
+        "status": status if inputs else "incomplete",
+        "rcb": inputs and inputs.rcb,
+        "rcb_class": inputs and rcb_class(inputs.rcb),
+        "rcb_low": rcb_low,
+        "rcb_high": rcb_high,
+        "crosses_boundary": assessment.crosses_boundary,
+        "d1_mm": d1_mm,
+        "d2_mm": d2_mm,
+        "d1_typed": entries.d1_mm is not None,
+        "d2_typed": entries.d2_mm is not None,
+        "cellularity": assessment.cellularity,
+        "cellularity_source": assessment.source,
+        "in_situ": entries.in_situ,
+        "nodes": entries.nodes,
+        "metastasis_mm": entries.metastasis_mm,
+        "proposed_tc": proposal and proposal.tc,
+        "proposed_tc_low": proposal and proposal.tc_low,
+        "proposed_tc_high": proposal and proposal.tc_high,
+        "bed_area_mm2": proposal and proposal.area_mm2,
+        "coverage": proposal and proposal.coverage,
+        "slides_with_beds": assessment.slides_with_beds,
+        "model": proposal and proposal.model_name,
+        "model_fingerprint": proposal and proposal.model_fingerprint,
+        "notes": " ".join([assessment.needed, *cautions(assessment)]).strip(),
+        "napari_ultra_version": __version__,
+    }
+    return pd.DataFrame([row])
+
+
+def write_sheet(table: pd.DataFrame, path: Path) -> None:
+    table = table.reset_index(drop=True)
+    texts = table.select_dtypes(exclude=["number", "bool"])
+    safe = texts.map(lambda cell: spreadsheet_text(cell) if isinstance(cell, str) else cell)
+    table.assign(**safe).to_csv(path, index=False, float_format="%.10g")
+
+
+def _region_row(name: str, class_name: str, kind: str, score: RegionScore) -> dict[str, Any]:
+    return {
+        "name": name,
+        "class": class_name,
+        "kind": kind,
+        "mean_tc": score.mean_tc,
+        "tc_low": score.tc_low,
+        "tc_high": score.tc_high,
+        "area_mm2": score.area_mm2,
+        "coverage": score.coverage,
+        "excluded_tiles_mm2": score.state_mm2[TileState.EXCLUDED],
+    }
+
+
+def _origin(case: Case, section: Section) -> dict[str, str]:
+    assert section.score_map is not None
+    return {"slide": case.labels[section], "model": section.score_map.model.name}

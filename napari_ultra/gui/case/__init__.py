@@ -1,0 +1,1 @@
+"""The Case dock: beds, review, Residual Cancer Burden, saving and export."""

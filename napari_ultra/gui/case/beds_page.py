@@ -1,0 +1,200 @@
+"""The case's slides, and the part that each outline plays."""
+
+from dataclasses import replace
+from functools import partial
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QCheckBox, QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
+
+from napari_ultra.case.section import BED_CLASS, Section, is_bed
+from napari_ultra.case.wording import percent, share_scored
+from napari_ultra.gui.case.page import Page
+from napari_ultra.gui.case.session import Session
+from napari_ultra.gui.controls import ask_open_paths, button, confirm, enable, row, set_tooltip
+from napari_ultra.gui.reader import open_path
+from napari_ultra.gui.scorer import Job
+from napari_ultra.gui.tasks import TaskPanel
+from napari_ultra.scoring import RegionScore, TileState
+from napari_ultra.slides import EXCLUDED_CLASS, Outline
+
+_NUMBER_WIDTH = 52
+_OTHER_CLASS = "Other"
+
+
+class BedsPage(Page):
+    def __init__(self, session: Session, tasks: TaskPanel) -> None:
+        super().__init__(session, tasks)
+        self.freehand = QCheckBox("Freehand")
+        set_tooltip(self.freehand, "Trace outlines with the button held, not corner by corner")
+        self._drawers = (
+            button(
+                "Outline bed", "Draw the tumour bed on this slide", partial(self._draw, BED_CLASS)
+            ),
+            button(
+                "Outline exclusion",
+                "Draw round a fold, tear or ink, to leave it out of the mean",
+                partial(self._draw, EXCLUDED_CLASS),
+            ),
+        )
+        self.tree = QTreeWidget()
+        self.tree.setHeaderLabels(["Slide", "Bed", "mm²", "Scored"])
+        self.tree.setIndentation(10)
+        self.tree.setMinimumHeight(100)
+        self.tree.setItemsExpandable(False)
+        self.tree.setRootIsDecorated(False)
+        header = self.tree.header()
+        header.setStretchLastSection(False)
+        header.setDefaultSectionSize(_NUMBER_WIDTH)
+        header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        set_tooltip(
+            self.tree, "Every open slide is in the case. Click a slide or outline to see it."
+        )
+        self.tree.itemClicked.connect(lambda: self._go_to_chosen())
+        self._rows: list[tuple[Section, Outline | None]] = []
+        self._chosen: tuple[str, object] | None = None
+        self._roles: dict[QWidget, str] = {
+            button(text, tooltip, partial(self._give_class, name)): name
+            for text, tooltip, name in (
+                ("Is bed", "Count the selected outline as tumour bed", BED_CLASS),
+                ("Is excluded", "Leave the selected outline's area out", EXCLUDED_CLASS),
+                ("Neither", "Keep the selected outline, with no part in the RCB", _OTHER_CLASS),
+            )
+        }
+        self._adder = button("Add slides…", "Open more slides of this patient", self._add_slides)
+        self._scorer = button("Score beds", "Score the beds on all the slides", self._score)
+        self.lay_out(
+            row(self._adder, self.freehand),
+            row(*self._drawers),
+            self.tree,
+            row(*self._roles),
+            self._scorer,
+            stretching=self.tree,
+        )
+
+    def refresh(self) -> None:
+        scrolled = self.tree.verticalScrollBar().value()
+        self.tree.clear()
+        self._rows = []
+        for section, name in self.session.case.labels.items():
+            self._add_rows(section, name)
+        self.tree.expandAll()
+        self.tree.verticalScrollBar().setValue(scrolled)
+        for control in self._drawers:
+            enable(control, None if self.workspace.current else "Add a slide first")
+        no_bed = None if self._jobs() else "Outline a tumour bed first"
+        enable(self._scorer, self.busy or no_bed)
+        self._refresh_roles()
+
+    def _add_rows(self, section: Section, name: str) -> None:
+        viewed = self.session.viewed(section)
+        cells = _cells(section.bed_score) if section.beds else ["no bed"]
+        top = self._add_row(
+            self.tree, section, None, [name if viewed else f"(missing) {name}", *cells]
+        )
+        font = top.font(0)
+        font.setBold(viewed is not None and viewed is self.workspace.current)
+        top.setFont(0, font)
+        outlines = [outline for outline in section.outlines if outline.excluded or is_bed(outline)]
+        scores = dict(section.reviewed.region_scores(outlines)) if section.reviewed else {}
+        for outline in section.outlines:
+            if is_bed(outline):
+                self._add_row(top, section, outline, [outline.name, *_cells(scores.get(outline))])
+            else:
+                role = "excluded" if outline.excluded else "not counted"
+                item = self._add_row(top, section, outline, [f"{outline.name}: {role}"])
+                item.setFirstColumnSpanned(True)
+
+    def _add_row(
+        self,
+        parent: QTreeWidget | QTreeWidgetItem,
+        section: Section,
+        outline: Outline | None,
+        cells: list[str],
+    ) -> QTreeWidgetItem:
+        item = QTreeWidgetItem(parent, cells)
+        item.setData(0, Qt.ItemDataRole.UserRole, len(self._rows))
+        self._rows.append((section, outline))
+        if outline and _key(section, outline) == self._chosen:
+            self.tree.setCurrentItem(item)
+        return item
+
+    def _selection(self) -> tuple[Section | None, Outline | None]:
+        item = self.tree.currentItem()
+        return (None, None) if item is None else self._rows[item.data(0, Qt.ItemDataRole.UserRole)]
+
+    def _refresh_roles(self) -> None:
+        section, outline = self._selection()
+        is_editable = section and outline and self.session.viewed(section)
+        for control in self._roles:
+            enable(control, None if is_editable else "Click an outline in the list first")
+
+    def _go_to_chosen(self) -> None:
+        section, outline = self._selection()
+        self._chosen = _key(section, outline) if section and outline else None
+        self._refresh_roles()
+        if viewed := section and self.session.viewed(section):
+            self.workspace.show(viewed)
+            self.workspace.go_to(outline.geometry if outline else viewed.image_box)
+
+    def _give_class(self, class_name: str) -> None:
+        section, chosen = self._selection()
+        if viewed := section and self.session.viewed(section):
+            outlines = [
+                replace(outline, class_name=class_name) if outline == chosen else outline
+                for outline in viewed.outlines
+            ]
+            self.workspace.set_outlines(viewed, outlines)
+
+    def _add_slides(self) -> None:
+        for path in ask_open_paths(self, "Add slides, outlines or results to the case"):
+            with self.tasks.reporting():
+                open_path(self.workspace.viewer, path)
+
+    def _draw(self, class_name: str) -> None:
+        is_freehand = self.freehand.isChecked()
+        self.workspace.draw_outline(
+            class_name, "add_polygon_lasso" if is_freehand else "add_polygon"
+        )
+        if not self.tasks.busy:
+            self.tasks.say(
+                "Trace round the area."
+                if is_freehand
+                else "Click each corner; double-click the last."
+            )
+
+    def _jobs(self) -> list[Job]:
+        return [
+            (viewed, [each for each in section.outlines if each.excluded or is_bed(each)])
+            for viewed in self.workspace.slides
+            if (section := self.session.section(viewed)) and section.bed_area.area
+        ]
+
+    def _score(self) -> None:
+        with self.tasks.reporting():
+            jobs, model = self._jobs(), self.workspace.model
+            maps = [viewed.score_map for viewed, _ in jobs if viewed.score_map]
+            others = {
+                each.model.name for each in maps if each.model.fingerprint != model.fingerprint
+            }
+            question = (
+                f"Replace the scores of another model ({', '.join(sorted(others))}) with those of "
+                f"{model.name}? Your corrections are kept."
+            )
+            if not others or confirm(self, question):
+                self.workspace.scorer.start(jobs, self.tasks)
+
+
+def _key(section: Section, outline: Outline) -> tuple[str, object]:
+    """Knows an outline again after its class has changed."""
+    return section.identity.fingerprint, (outline.name, outline.geometry)
+
+
+def _cells(score: RegionScore | None) -> list[str]:
+    """Excluded tiles are no part of the area, so they do not count as unscored."""
+    if score is None:
+        return ["–", "", "0%"]
+    area_mm2 = score.area_mm2 - score.state_mm2[TileState.EXCLUDED]
+    if area_mm2 <= 0:
+        return ["–", "0", ""]
+    mean = "–" if score.mean_tc is None else percent(score.mean_tc)
+    return [mean, f"{area_mm2:.2f}", share_scored(score.coverage * score.area_mm2 / area_mm2)]

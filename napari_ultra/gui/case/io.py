@@ -1,0 +1,48 @@
+"""Cases by drag and drop, and every export by File > Save Layers."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import napari
+
+from napari_ultra.errors import UltraError
+from napari_ultra.gui.slide_layer import METADATA_KEY, LayerData
+from napari_ultra.gui.window import show_dock
+
+
+def get_reader(path: str | list[str]) -> Callable[[str], list[Any]] | None:
+    return _read if isinstance(path, str) else None
+
+
+def _read(path: str) -> list[Any]:
+    viewer = napari.current_viewer()
+    if viewer is None:
+        raise UltraError(f"{path}: a case opens in a napari window. Open one first.")
+    show_dock(viewer, "Case").files.open(Path(path))
+    return [(None,)]  # The dock has added the layers itself.
+
+
+def write_layers(path: str, layer_data: list[LayerData]) -> list[str]:
+    """Export the case. A format for one slide takes the selected slide, or else the one on show."""
+    from napari_ultra.export.formats import export_case, format_of
+    from napari_ultra.gui.case.session import session_of
+    from napari_ultra.gui.workspace import workspace_of
+
+    viewer = napari.current_viewer()
+    workspace = workspace_of(viewer) if viewer else None
+    if workspace is None or workspace.current is None:
+        raise UltraError("ULTRA exports the scores of a slide. Open and score one first.")
+    entries = [settings["metadata"].get(METADATA_KEY) for _, settings, _ in layer_data]
+    selected = [
+        viewed
+        for viewed in workspace.slides
+        if any(entry and entry is viewed.layer.metadata.get(METADATA_KEY) for entry in entries)
+    ]
+    session = session_of(workspace)
+    section = session.section(selected[0] if len(selected) == 1 else workspace.current)
+    # Never over a file: this may be a script's call, for which no dialog has asked.
+    export_case(
+        session.case, Path(path), section if format_of(Path(path)).holds_one_slide else None
+    )
+    return [path]

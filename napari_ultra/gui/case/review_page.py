@@ -1,0 +1,226 @@
+"""The review queue, and verdicts on the selected tile by keyboard or by button."""
+
+from collections.abc import Callable
+from functools import partial
+
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QHideEvent, QKeyEvent, QKeySequence, QShowEvent
+from qtpy.QtWidgets import QCheckBox, QListWidget, QWidget
+
+from napari_ultra.case.queue import QueuedTile, review_queue
+from napari_ultra.case.review import Tile, VerdictKind, judge
+from napari_ultra.case.wording import percent
+from napari_ultra.gui.case.adapt_button import AdaptButton
+from napari_ultra.gui.case.fields import NumberField
+from napari_ultra.gui.case.page import Page
+from napari_ultra.gui.case.session import Session
+from napari_ultra.gui.controls import button, enable, label, row, set_tooltip
+from napari_ultra.gui.tasks import TaskPanel
+from napari_ultra.gui.viewed import ViewedSlide
+from napari_ultra.scoring import TileState
+
+Place = tuple[ViewedSlide, Tile]
+
+
+class _KeyboardField(NumberField):
+    """Takes the review's keys as well as digits. On the canvas, napari has other uses for them."""
+
+    def __init__(self, actions: dict[int, Callable[[], object]]) -> None:
+        tooltip = "Type the tile's cellularity and press Enter. The other keys work from here too."
+        super().__init__("tile's cellularity", "%", 100, tooltip)
+        self.setPlaceholderText("Your value, %")
+        self._actions = actions
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        is_plain = not event.modifiers() & Qt.KeyboardModifier.ControlModifier
+        key = (
+            Qt.Key.Key_U
+            if event.matches(QKeySequence.StandardKey.Undo)
+            else is_plain and event.key()
+        )
+        if key not in self._actions:
+            super().keyPressEvent(event)
+        elif not event.isAutoRepeat():  # A held key must not judge tiles unseen.
+            self._actions[key]()
+
+
+class ReviewPage(Page):
+    def __init__(self, session: Session, tasks: TaskPanel) -> None:
+        super().__init__(session, tasks)
+        self.queue: list[QueuedTile] = []
+        self._passed: set[Place] = set()
+        self._led_to: Place | None = None
+        self._hid_map = False
+        self.next = button("Next tile (N)", "Go to the next tile in the queue", self._skip)
+        self.undo = button("Undo (U)", "Undo your last verdict", self._undo)
+        self.accept = button(
+            "Accept (A)", "The model is right about this tile", partial(self._judge, "accepted")
+        )
+        self.correct = button(
+            "Correct (Enter)", "Give this tile your value", partial(self._judge, "corrected")
+        )
+        self.exclude = button(
+            "Exclude (X)",
+            "Leave this tile out: a fold, tear or ink",
+            partial(self._judge, "excluded"),
+        )
+        self.reset = button("Reset (R)", "Give this tile back to the model", self._reset)
+        self.hide_map = QCheckBox("Hide the map while reviewing (H)")
+        self.hide_map.setChecked(True)
+        set_tooltip(self.hide_map, "See the tissue without the map's colours over it")
+        self.hide_map.toggled.connect(self._set_map_hidden)
+        keys = Qt.Key
+        self.entry = _KeyboardField(
+            {
+                keys.Key_N: self.next.click,
+                keys.Key_U: self.undo.click,
+                keys.Key_A: self.accept.click,
+                keys.Key_Return: self.correct.click,
+                keys.Key_Enter: self.correct.click,
+                keys.Key_X: self.exclude.click,
+                keys.Key_R: self.reset.click,
+                keys.Key_H: self.hide_map.toggle,
+            }
+        )
+        self.entry.textChanged.connect(self._refresh_controls)
+        self.about = label()
+        self.list = QListWidget()
+        self.list.setMinimumHeight(44)
+        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        set_tooltip(
+            self.list,
+            "Suspected foci in an otherwise empty bed come first, then the tiles that the model "
+            "is least sure of. Click one here, or any tile on the slide.",
+        )
+        self.list.itemClicked.connect(lambda item: self._lead_to(self.queue[self.list.row(item)]))
+        self.adapt = AdaptButton(session, tasks)
+        for control in (*self._tile_buttons, self.next, self.undo, self.hide_map, self.list):
+            control.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.lay_out(
+            self.list,
+            row(self.next, self.undo),
+            self.about,
+            row(self.entry, self.correct),
+            row(self.accept, self.exclude, self.reset),
+            self.hide_map,
+            self.adapt,
+            stretching=self.list,
+        )
+
+    def refresh(self) -> None:
+        self.queue = review_queue(self.session.case)
+        self.list.clear()
+        for queued in self.queue:
+            reviewed = queued.section.reviewed
+            assert reviewed is not None
+            tc = percent(reviewed.tc[queued.tile])
+            self.list.addItem(f"{queued.reason}, {tc}, {queued.section.name}")
+        self.adapt.refresh()
+        self._refresh_controls()
+
+    def on_tile_changed(self) -> None:
+        self.entry.clear()
+        self._refresh_controls()
+        if self.isVisible() and self._place:
+            self.entry.setFocus()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.entry.setFocus()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self._set_map_hidden(False)
+
+    @property
+    def _tile_buttons(self) -> tuple[QWidget, ...]:
+        return self.accept, self.correct, self.exclude, self.reset
+
+    @property
+    def _place(self) -> Place | None:
+        viewed, tile = self.workspace.current, self.workspace.tile
+        return (viewed, tile) if viewed and viewed.score_map and tile else None
+
+    def _place_of(self, queued: QueuedTile) -> Place | None:
+        viewed = self.session.viewed(queued.section)
+        return viewed and (viewed, queued.tile)
+
+    def _refresh_controls(self) -> None:
+        place, places = self._place, [self._place_of(queued) for queued in self.queue]
+        self.list.setCurrentRow(places.index(place) if place and place in places else -1)
+        enable(self.next, None if self.queue else "No scored tile is waiting for review")
+        enable(self.undo, None if self.session.can_undo else "There is no verdict to undo")
+        if place is None:
+            self.about.setText("Go to the next tile, or click one on the slide.")
+            for control in self._tile_buttons:
+                enable(control, "Go to a tile first")
+            return
+        viewed, tile = place
+        scores, verdict = viewed.score_map, viewed.verdicts.get(tile)
+        assert scores is not None
+        state = TileState(scores.state[tile])
+        texts = {
+            TileState.SCORED: f"{percent(scores.tc[tile])} "
+            f"({percent(scores.tc_low[tile])} to {percent(scores.tc_high[tile])})",
+            TileState.EMPTY: "bare glass, 0%",
+        }
+        text = f"Model: {texts.get(state, 'no score')}."
+        if verdict is not None:
+            value = "" if verdict.tc is None else f", {percent(verdict.tc)}"
+            text += f" You: {verdict.kind}{value}."
+        self.about.setText(self.entry.problem or text)
+        is_typed = (
+            "Press Enter to use the value that you typed, or clear it"
+            if self.entry.text()
+            else None
+        )
+        enable(self.accept, is_typed if state in texts else "This tile has no score to accept")
+        enable(self.correct, "Type a value from 0 to 100" if self.entry.value is None else None)
+        enable(self.exclude, None)
+        enable(self.reset, None if verdict else "You have given no verdict on this tile")
+
+    def _judge(self, kind: VerdictKind) -> None:
+        if place := self._place:
+            viewed, tile = place
+            assert viewed.score_map is not None
+            verdict = judge(viewed.score_map, tile, kind, self.entry.value)
+            self.entry.clear()
+            self.session.give_verdict(viewed, tile, verdict)
+            self.refresh()
+            if place == self._led_to:
+                self._advance()
+
+    def _reset(self) -> None:
+        if place := self._place:
+            self.session.give_verdict(*place, None)
+            self.refresh()
+
+    def _undo(self) -> None:
+        self._go_to(self.session.undo())
+        self.refresh()
+
+    def _skip(self) -> None:
+        if place := self._place:
+            self._passed.add(place)
+        self.refresh()
+        self._advance()
+
+    def _advance(self) -> None:
+        waiting = [queued for queued in self.queue if self._place_of(queued) not in self._passed]
+        if not waiting:
+            self._passed.clear()
+        if waiting := waiting or self.queue:
+            self._lead_to(waiting[0])
+
+    def _lead_to(self, queued: QueuedTile) -> None:
+        if place := self._place_of(queued):
+            self._go_to(place)
+
+    def _go_to(self, place: Place) -> None:
+        self._led_to = place
+        self.workspace.go_to_tile(*place)
+        self._set_map_hidden(self.hide_map.isChecked())
+
+    def _set_map_hidden(self, hidden: bool) -> None:
+        """Only a map that the review hid is shown again."""
+        overlay = self.workspace.display.overlay
+        if overlay.layer is not None and (overlay.visible if hidden else self._hid_map):
+            overlay.layer.visible, self._hid_map = not hidden, hidden

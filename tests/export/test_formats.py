@@ -1,0 +1,228 @@
+"""Each export is read back by a library that did not write it."""
+
+import base64
+import csv
+import io
+import json
+import math
+import re
+import shutil
+from dataclasses import replace
+
+import geojson
+import imagecodecs
+import ngff_zarr
+import numpy as np
+import ome_types
+import pytest
+import tifffile
+from lxml import html
+from matplotlib.path import Path as Ring
+from PIL import Image, ImageSequence
+
+from napari_ultra.case.case import Case
+from napari_ultra.export.formats import FORMATS, export_case
+from napari_ultra.scoring import save_result
+from napari_ultra.slides import open_slide
+from tests.case.planted import TILE_MM2, bed, section, speckled
+
+NAN = np.nan
+FIRST = "--slide", "a.tif"
+REVIEWED = [[0.1, 0.05, 0.6, NAN], [0, NAN, NAN, 0.4]]
+FIRST_MEAN = (0.1 + 0.05 + 0.6 / 2 + 0) / 3.5
+POOLED = (0.1 + 0.05 + 0.6 / 2 + 0 + 0.2 + 0.3) / 5.5
+RCB = 1.4 * (POOLED * 0.9 * math.sqrt(200)) ** 0.17 + 2**0.17
+
+
+def rows_of(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def check_planes(planes):
+    np.testing.assert_allclose(planes["tc"], REVIEWED, rtol=1e-6)
+    np.testing.assert_allclose(planes["model_tc"][0], [0.1, 0.9, 0.6, NAN], rtol=1e-6)
+    np.testing.assert_array_equal(planes["state"], [[1, 1, 1, 0], [2, 3, 3, 1]])
+    mean = (
+        np.nansum(planes["tc"] * planes["bed_share"]) / planes["bed_share"][planes["tc"] >= 0].sum()
+    )
+    assert mean == pytest.approx(FIRST_MEAN)
+
+
+def test_ome_tiff(exported):
+    with Image.open(exported("map.ome.tiff", *FIRST)) as image:
+        xml = image.tag_v2[270].encode("latin-1").decode()
+        pages = [np.array(page) for page in ImageSequence.Iterator(image)]
+    pixels = ome_types.from_xml(xml, validate=True).images[0].pixels
+    assert (pixels.physical_size_x, pixels.physical_size_y) == (256, 256)
+    assert pixels.physical_size_x_unit.value == pixels.physical_size_y_unit.value == "µm"
+    check_planes({channel.name: page for channel, page in zip(pixels.channels, pages, strict=True)})
+
+
+def test_ome_zarr(exported):
+    multiscales = ngff_zarr.from_ngff_zarr(exported("map.ome.zarr", *FIRST))
+    (image,) = multiscales.images
+    assert (image.scale["x"], image.scale["y"], image.axes_units["x"]) == (256, 256, "micrometer")
+    # The first tile's corner is that of the slide's first pixel, whose centre is at 0.
+    assert image.translation["x"] - 256 / 2 == -0.5 / 2
+    names = [channel.label for channel in multiscales.metadata.omero.channels]
+    check_planes(dict(zip(names, np.asarray(image.data), strict=True)))
+
+
+def test_geojson(exported):
+    collection = geojson.loads(exported("map.geojson", *FIRST, "--threshold-pct", 7).read_text())
+    assert collection.is_valid
+    tiles = [each for each in collection.features if each.properties["objectType"] == "tile"]
+
+    def tile_at(x_px, y_px):
+        (found,) = [
+            t for t in tiles if Ring(t.geometry.coordinates[0]).contains_point((x_px, y_px))
+        ]
+        return found
+
+    corrected, excluded = tile_at(600, 500).properties, tile_at(600, 520).properties
+    assert (corrected["measurements"]["tc"], corrected["measurements"]["model_tc"]) == (0.05, 0.9)
+    assert "tc" not in excluded["measurements"] and excluded["classification"]["name"] == "excluded"
+    assert max(x for x, _ in tile_at(1700, 900).geometry.coordinates[0]) == 1792
+    named = {each.properties.get("name"): each for each in collection.features}
+    assert named["=1+1"].properties["measurements"]["mean_tc"] == pytest.approx(FIRST_MEAN)
+    above = named["Cellularity above 7%"]
+    assert above.properties["measurements"]["area_mm2"] == pytest.approx(2 * TILE_MM2)
+    corners = sorted(tuple(np.min(rings[0], axis=0)) for rings in above.geometry.coordinates)
+    assert corners == [(0, 0), (1024, 0), (1536, 512)]
+
+
+def test_geojson_counts_from_qupaths_origin_and_corners_stay_valid(tmp_path):
+    planted = section([[0.5, 0], [0, 0.5]])
+    record = planted.score_map.slide.model_copy(
+        update={"provenance": {"bounds_origin_px": [30, 7]}}
+    )
+    export_case(
+        Case((replace(planted, score_map=replace(planted.score_map, slide=record)),)),
+        tmp_path / "m.geojson",
+    )
+    above = json.loads((tmp_path / "m.geojson").read_text())["features"][0]["geometry"]
+    corners = sorted(tuple(np.min(rings[0], axis=0)) for rings in above["coordinates"])
+    assert corners == [(-30, -7), (226, 249)]
+
+
+def test_the_three_tables_agree(exported):
+    tiles = rows_of(exported("tiles.csv"))
+    regions = rows_of(exported("p.regions.csv"))
+    (case,) = rows_of(exported("case.csv"))
+    counted = np.array([(row["tc"], row["bed_mm2"]) for row in tiles if row["tc"]], float)
+    assert np.average(counted[:, 0], weights=counted[:, 1]) == pytest.approx(POOLED)
+    (corrected,) = [row for row in tiles if row["review"] == "corrected"]
+    assert [corrected[key] for key in ("slide", "x_px", "y_px", "tc", "model_tc")] == [
+        "a.tif",
+        "512",
+        "0",
+        "0.05",
+        "0.9",
+    ]
+    assert [float(row["mean_tc"]) for row in regions] == pytest.approx([FIRST_MEAN, 0.25])
+    assert (float(case["cellularity"]), float(case["rcb"])) == pytest.approx((POOLED, RCB))
+    assert (case["status"], case["rcb_class"], case["cellularity_source"]) == (
+        "final",
+        "II",
+        "accepted",
+    )
+    assert (regions[0]["name"], case["case"]) == ("'=1+1", "'@<script>")
+
+
+def test_picture(exported):
+    picture = imagecodecs.png_decode(exported("map.png", *FIRST).read_bytes())[..., :3].astype(int)
+    px = picture.shape[1] / 1792
+    low, high, pending = (
+        picture[round(y * px), round(x * px)] for x, y in [(768, 256), (1150, 256), (1660, 256)]
+    )
+    assert low[1] > high[1] + 40, "the corrected 5% is pale, and 60% dark"
+    assert pending[0] > pending[1] + 60, "unscored tissue keeps its pink"
+
+
+def test_report(exported):
+    text = exported("report.html").read_text(encoding="utf-8")
+    page = html.fromstring(text)
+    assert f"RCB {RCB:.3f}, class II" in page.find_class("headline")[0].text
+    findings = {row[0].text: row[1].text for row in page.xpath("//table[@id='findings']/tr")}
+    assert findings["Cellularity"].startswith(f"{POOLED:.1%}")
+    assert findings["Tiles reviewed"] == "1 corrected, 1 excluded"
+    regions = [[cell.text for cell in row] for row in page.xpath("//table[@id='regions']/tr[td]")]
+    assert [(row[1], row[3], row[6]) for row in regions] == [
+        ("=1+1", f"{FIRST_MEAN:.1%}", "100%"),
+        ("<b>x</b>", "25.0%", "100%"),
+    ]
+    assert not page.xpath("//b | //script | //link")
+    assert all(address.startswith("data:image/") for _, _, address, _ in page.iterlinks())
+    assert "model 90.0%" in page.text_content() and "Research software" in page.text_content()
+
+
+def test_a_report_without_its_slides_keeps_its_numbers(command, tmp_path):
+    save_result(replace(section([[0.2]]).score_map, outlines=(bed(0, 0, 1, 1),)), tmp_path / "out")
+    outcome = command("export", tmp_path / "out", "--to", tmp_path / "report.html")
+    assert "a.tif was not found" in outcome.stderr
+    assert "20.0%" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_no_export_holds_a_path_or_the_label_image(tmp_path):
+    folder = tmp_path / "Patient Surname"
+    folder.mkdir()
+    description = "Aperio Image Library v1\n512x512|MPP = 1.0|Patient = Surname"
+    with tifffile.TiffWriter(folder / "a.svs") as tiff:
+        tiff.write(speckled(512, 512), tile=(256, 256), description=description, metadata=None)
+        tiff.write(speckled(128, 128), description=description, metadata=None)
+        for kind, size in (("label", 1), ("macro", 9)):
+            green = np.full((256, 256, 3), (0, 255, 0), np.uint8)
+            tiff.write(
+                green, subfiletype=size, description=f"Aperio\n{kind} 256x256", metadata=None
+            )
+    planted = section([[0.2] * 2] * 2, bed(0, 0, 2, 2), slide=open_slide(folder / "a.svs"))
+    out = tmp_path / "out"
+    for kind in FORMATS:
+        export_case(Case((planted,)), out / f"x{kind.endings[0]}")
+    assert not [
+        path for path in out.rglob("*") if path.is_file() and b"Surname" in path.read_bytes()
+    ]
+    pictures = [
+        *map(base64.b64decode, re.findall(r'base64,([^"]+)', (out / "x.html").read_text("utf-8")))
+    ]
+    for data in (*pictures, (out / "x.png").read_bytes()):
+        pixels = np.array(Image.open(io.BytesIO(data)).convert("RGB"), int)
+        assert np.abs(pixels - (0, 255, 0)).sum(axis=-1).min() > 60
+
+
+@pytest.mark.parametrize("name", ["x.csv", "x.ome.zarr"])
+def test_nothing_is_replaced_unasked(command, case_path, exported, name):
+    path = exported(name, *FIRST)
+    file = path / "0" / ".zarray" if path.is_dir() else path
+    before = file.read_bytes()
+    outcome = command("export", case_path, "--to", path, "--slide", "b.tif")
+    assert (outcome.status, file.read_bytes()) == (1, before) and "it exists" in outcome.stderr
+    exported(name, "--slide", "b.tif", "--overwrite")
+    assert file.read_bytes() != before
+
+
+def test_overwrite_spares_slides_and_folders(command, case_path, tmp_path):
+    copy = shutil.copytree(case_path.parent, tmp_path / "copy")
+    (tmp_path / "mine.zarr").mkdir()
+    for target, cause in (
+        (copy / "a.tif", "a slide of the case"),
+        (tmp_path / "mine.zarr", "other than"),
+    ):
+        outcome = command("export", copy / case_path.name, "--to", target, *FIRST, "--overwrite")
+        assert outcome.status == 1 and cause in outcome.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "remedy"),
+    [
+        ("x.xlsx", [], "End it with one of"),
+        ("x.geojson", [], "Give --slide with one of: a.tif, b.tif"),
+        ("x.csv", ["--slide", "c.tif"], "no slide 'c.tif'"),
+        ("x.geojson", [*FIRST, "--threshold-pct", "nan"], "from 0 to 100%"),
+    ],
+)
+def test_refusals_leave_nothing_behind(command, case_path, tmp_path, name, options, remedy):
+    outcome = command("export", case_path, "--to", tmp_path / name, *options)
+    assert outcome.status == 1 and remedy in outcome.stderr
+    assert not list(tmp_path.iterdir())
