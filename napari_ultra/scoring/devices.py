@@ -1,4 +1,4 @@
-"""Which accelerators this machine may have, found without the seconds that importing torch takes."""
+"""Which accelerators this machine may have, found without the slow import of torch."""
 
 import ctypes
 import platform

@@ -1,10 +1,11 @@
 """The slides or images that a list of files and folders stands for."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from napari_ultra.errors import UltraError
-from napari_ultra.slides import is_slide
+from napari_ultra.slides import SLIDE_SUFFIXES, SlideError, is_slide, open_slide
 
 
 def find_slides(paths: Sequence[Path]) -> list[Path]:
@@ -19,7 +20,18 @@ def find_slides(paths: Sequence[Path]) -> list[Path]:
             raise UltraError(f"{path}: no slide or image in this folder. Choose another.")
         # A link to a slide keeps its own name.
         slides += [p.resolve() if p.is_dir() else p.parent.resolve() / p.name for p in found]
-    return list(dict.fromkeys(slides))
+    unique: dict[Path | str, Path] = {}
+    for slide in slides:
+        unique.setdefault(_identity(slide), slide)
+    return list(unique.values())
+
+
+def _identity(path: Path) -> Path | str:
+    """The files of a DICOM series, as `*.dcm` lists them, are one slide."""
+    if path.suffix.lower() == ".dcm":
+        with suppress(SlideError):
+            return open_slide(path).fingerprint
+    return path
 
 
 def _inside(folder: Path) -> Iterator[Path]:
@@ -31,5 +43,5 @@ def _inside(folder: Path) -> Iterator[Path]:
             continue
         if path.is_dir():
             yield from _inside(path)
-        elif is_slide(path):
+        elif path.suffix.lower() in SLIDE_SUFFIXES or is_slide(path):
             yield path

@@ -22,6 +22,7 @@ _DAMAGE = (
     AttributeError,
     EOFError,
     LookupError,
+    RuntimeError,  # zipfile, for a method or an encryption that it lacks.
     TypeError,
     ValueError,
     shapely.errors.ShapelyError,

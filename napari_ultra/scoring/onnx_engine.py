@@ -3,7 +3,7 @@
 import numpy as np
 import onnxruntime
 
-from napari_ultra.scoring.onnx_graph import INPUT, FloatGraph, Int8Graph
+from napari_ultra.scoring.onnx_graph import FOURTH_CHANNEL, INPUT, FloatGraph, Int8Graph
 from napari_ultra.ultra.model import Model
 from napari_ultra.ultra.views import branch_views
 
@@ -26,5 +26,10 @@ class OnnxEngine:
         self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
     def embed(self, tiles: np.ndarray) -> np.ndarray:
-        views = branch_views(tiles, self._branches)
+        pixels = np.full((*tiles.shape[:3], 4), FOURTH_CHANNEL, np.uint8)
+        for channel in range(3):
+            pixels[..., channel] = tiles[..., channel]
+        # Turning whole pixels is several times as fast as turning their bytes.
+        views = np.ascontiguousarray(branch_views(pixels.view(np.uint32), self._branches))
+        views = views.view(np.uint8)
         return np.stack([self._session.run(None, {INPUT: tile})[0] for tile in views])

@@ -1,12 +1,11 @@
 """The backbone as an ONNX graph, in float32 or int8, built from the weights without torch."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
 
 from napari_ultra.errors import UltraError
+from napari_ultra.scoring import onnx_format
 from napari_ultra.scoring.folding import Convolution, folded_blocks, folded_stem
 from napari_ultra.ultra.description import FEATURES, PIXEL_MEAN, PIXEL_STD
 from napari_ultra.ultra.model import Model
@@ -15,6 +14,9 @@ INPUT = "views"
 # Without VNNI, x86 kernels add two uint8 x int8 products in 16 bits, and 2 x 255 x 64 just fits.
 # Every machine uses this limit, so that all give the same scores.
 WEIGHT_LIMIT = 64
+# Pixels go in with a constant fourth channel, since the fast int8 kernels need a multiple of four.
+FOURTH_CHANNEL = 130
+_PIXEL_ZERO = 114
 
 
 @dataclass(frozen=True)
@@ -27,14 +29,15 @@ class Value:
 
 
 class FloatGraph:
-    """uint8 (n, y, x, RGB) -> float32 (n, FEATURES)."""
+    """uint8 (n, y, x, 4) -> float32 (n, FEATURES)."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.graph = helper.make_graph([], "backbone", [], [])
+        self.nodes: list[bytes] = []
+        self.tensors: list[bytes] = []
 
     def build(self) -> bytes:
-        values = self.stem()
+        values = self.convolve(self.pixels(), _stem_of_pixels(self.model), relu=True)
         pooling = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4}
         values = replace(values, name=self.node("MaxPool", values.name, **pooling))
         for block in folded_blocks(self.model):
@@ -44,29 +47,30 @@ class FloatGraph:
                 values = self.convolve(values, block.shortcut, relu=False)
             values = self.add_relu(inner, values, block.name)
         features = self.node("ReduceMean", self.as_float(values), axes=[2, 3], keepdims=0)
-        describe = helper.make_tensor_value_info
-        self.graph.input.append(describe(INPUT, TensorProto.UINT8, ["n", "y", "x", 3]))
-        self.graph.output.append(describe(features, TensorProto.FLOAT, ["n", FEATURES]))
-        opsets = [helper.make_opsetid("", 13), helper.make_opsetid("com.microsoft", 1)]
-        return helper.make_model(self.graph, opset_imports=opsets, ir_version=8).SerializeToString()
+        return onnx_format.model(
+            self.nodes,
+            self.tensors,
+            onnx_format.port(INPUT, np.uint8, ["n", "y", "x", 4]),
+            onnx_format.port(features, np.float32, ["n", FEATURES]),
+        )
 
-    def node(self, operator: str, *inputs: str | np.ndarray | np.generic, **attributes: Any) -> str:
+    def node(
+        self, operator: str, *inputs: str | np.ndarray | np.generic, **attributes: int | list[int]
+    ) -> str:
         """Add a node, whose inputs are names or constants, and return its output's name."""
-        output = f"{operator}{len(self.graph.node)}"
+        output = f"value{len(self.nodes)}"
         names = []
         for index, given in enumerate(inputs):
             names.append(given if isinstance(given, str) else f"{output}.{index}")
             if not isinstance(given, str):
-                self.graph.initializer.append(numpy_helper.from_array(np.asarray(given), names[-1]))
-        self.graph.node.append(helper.make_node(operator, names, [output], **attributes))
+                self.tensors.append(onnx_format.tensor(names[-1], np.asarray(given)))
+        self.nodes.append(onnx_format.node(operator, names, output, attributes))
         return output
 
-    def stem(self) -> Value:
+    def pixels(self) -> Value:
         pixels = self.node("Transpose", INPUT, perm=[0, 3, 1, 2])
-        pixels = self.node("Cast", pixels, to=TensorProto.FLOAT)
-        pixels = self.node("Sub", pixels, np.array(PIXEL_MEAN, np.float32)[:, None, None])
-        pixels = self.node("Div", pixels, np.array(PIXEL_STD, np.float32)[:, None, None])
-        return self.convolve(Value(pixels), folded_stem(self.model), relu=True)
+        pixels = self.node("Cast", pixels, to=onnx_format.element_type(np.float32))
+        return Value(self.node("Sub", pixels, np.float32(_PIXEL_ZERO)))
 
     def convolve(self, values: Value, layer: Convolution, relu: bool) -> Value:
         output = self.node("Conv", values.name, layer.kernel, layer.bias, **_geometry(layer))
@@ -82,23 +86,16 @@ class FloatGraph:
 class Int8Graph(FloatGraph):
     """A ReLU costs nothing here: its output's range starts at 0, so lower values are clipped."""
 
-    def stem(self) -> Value:
-        """The pixels go in as they are, and their normalisation is folded into the kernel."""
-        stem = folded_stem(self.model)
-        zero = round(np.mean(PIXEL_MEAN))
-        kernel = stem.kernel / np.array(PIXEL_STD, np.float32)[:, None, None]
-        offset = (kernel.sum(axis=(2, 3)) * (zero - np.array(PIXEL_MEAN))).sum(axis=1)
-        pixels = Value(self.node("Transpose", INPUT, perm=[0, 3, 1, 2]), zero=zero)
-        stem = replace(stem, kernel=kernel, bias=stem.bias + offset)
-        return self.convolve(pixels, stem, relu=True)
+    def pixels(self) -> Value:
+        return Value(self.node("Transpose", INPUT, perm=[0, 3, 1, 2]), zero=_PIXEL_ZERO)
 
     def convolve(self, values: Value, layer: Convolution, relu: bool) -> Value:
         output = self._ranged(layer.name, relu)
         peak = np.abs(layer.kernel).max(axis=(1, 2, 3))
         # A dead channel's kernel is nearly 0, and its bias must still fit in 32 bits.
         least = np.maximum(np.abs(layer.bias) / values.scale / 2**30, 1e-20)
-        scales = np.maximum(peak / WEIGHT_LIMIT, least).astype(np.float32)
-        kernel = np.rint(layer.kernel / scales[:, None, None, None]).astype(np.int8)
+        scales = np.maximum(peak / (WEIGHT_LIMIT - 1), least).astype(np.float32)
+        kernel = _rounded(layer.kernel / scales[:, None, None, None])
         bias = np.rint(layer.bias / (scales * values.scale)).astype(np.int32)
         inputs = (*_operands(values), kernel, scales, np.int8(0), *_operands(output)[1:], bias)
         return replace(output, name=self.node("QLinearConv", *inputs, **_geometry(layer)))
@@ -106,7 +103,7 @@ class Int8Graph(FloatGraph):
     def add_relu(self, left: Value, right: Value, name: str) -> Value:
         output = self._ranged(name, relu=True)
         inputs = (*_operands(left), *_operands(right), *_operands(output)[1:])
-        return replace(output, name=self.node("QLinearAdd", *inputs, domain="com.microsoft"))
+        return replace(output, name=self.node("com.microsoft.QLinearAdd", *inputs))
 
     def as_float(self, values: Value) -> str:
         return self.node("DequantizeLinear", *_operands(values))
@@ -121,6 +118,27 @@ class Int8Graph(FloatGraph):
         low, high = 0 if relu else min(low, 0), max(high, 1e-6)
         scale = (high - low) / 255
         return Value("", scale, round(-low / scale))
+
+
+def _stem_of_pixels(model: Model) -> Convolution:
+    """The first layer for `pixel - _PIXEL_ZERO`, with the normalisation folded in.
+
+    The fourth channel, which is 0 in the padding like the others, carries what is left of the mean.
+    """
+    stem = folded_stem(model)
+    kernel = stem.kernel / np.array(PIXEL_STD, np.float32)[:, None, None]
+    offsets = (_PIXEL_ZERO - np.array(PIXEL_MEAN, np.float32)) / (FOURTH_CHANNEL - _PIXEL_ZERO)
+    fourth = (kernel * offsets[:, None, None]).sum(axis=1, keepdims=True)
+    return replace(stem, kernel=np.concatenate([kernel, fourth], axis=1))
+
+
+def _rounded(kernel: np.ndarray) -> np.ndarray:
+    """Each weight's rounding error is carried to the next, which may take that one step further.
+
+    Neighbouring inputs are alike, so the errors cancel, which wins back the bit the limit costs.
+    """
+    sums = np.rint(kernel.reshape(len(kernel), -1).cumsum(axis=1)).astype(np.int32)
+    return np.diff(sums, axis=1, prepend=np.int32(0)).astype(np.int8).reshape(kernel.shape)
 
 
 def _operands(values: Value) -> tuple[str, np.float32, np.uint8]:

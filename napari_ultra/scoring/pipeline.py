@@ -94,7 +94,7 @@ def score_tiles(
     started = time.perf_counter() - score_map.scoring_s
     if not score_map.tissue_detected:
         mask = yield from detect_tissue(slide)
-        score_map.tissue = _tiles_with_tissue(mask, score_map.grid)
+        score_map.tissue = tiles_with_tissue(mask, score_map.grid)
         score_map.tissue_detected = True
         score_map.scoring_s = time.perf_counter() - started
     score_map.set_empty(asked & ~score_map.tissue & (score_map.state == TileState.PENDING))
@@ -150,7 +150,7 @@ def _score_in_even_order(
             yield Progress("Scoring tiles", done, len(tiles))
 
 
-def _tiles_with_tissue(mask: np.ndarray, grid: TileGrid) -> np.ndarray:
+def tiles_with_tissue(mask: np.ndarray, grid: TileGrid) -> np.ndarray:
     """The tiles that touch any True pixel of a mask that spans the image."""
     for axis, edges_px in enumerate((grid.y_edges_px, grid.x_edges_px)):
         size = mask.shape[axis]

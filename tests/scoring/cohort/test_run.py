@@ -1,0 +1,150 @@
+import json
+import os
+
+import pytest
+import shapely
+
+from napari_ultra.scoring import pipeline
+from napari_ultra.scoring.cohort import Settings, score_cohort
+from napari_ultra.scoring.finding import find_slides
+from napari_ultra.slides import Outline, write_outlines
+from napari_ultra.ultra.model import save_model
+
+TILES = 12
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    """The tiles read since it was last cleared."""
+    seen, read_tile = [], pipeline.read_tile
+    monkeypatch.setattr(pipeline, "read_tile", lambda *args: seen.append(args) or read_tile(*args))
+    return seen
+
+
+def outline_file(path, *corners):
+    write_outlines([Outline("bed", shapely.box(*corners))], path)
+    return path
+
+
+def summary_of(folder):
+    return json.loads((folder / "summary.json").read_text())
+
+
+def test_bad_slides_are_listed_and_do_not_stop_the_rest(make_slide, score, cohort_rows, out):
+    folder = make_slide("=good é.TIF").parent
+    make_slide("deeper/no size.tif", um_per_px=None)
+    (folder / "empty.svs").touch()
+    (folder / "notes.txt").write_text("passed over")
+    outcome = score(folder, folder / "typo.svs")
+    assert outcome.status == 1 and "3 of 4" in outcome.stderr
+    good, no_size, empty, typo = cohort_rows()
+    assert (good["slide"], good["status"]) == ("'=good é.TIF", "scored")
+    expected = summary_of(out / "=good é.TIF")["mean_tc"]
+    assert float(good["mean_tc"]) == pytest.approx(expected, abs=1e-6)
+    for row, cause in [(no_size, "--um-per-px"), (empty, "is empty"), (typo, "No such file")]:
+        assert (row["status"], row["mean_tc"]) == ("failed", "")
+        assert cause in row["error"] and cause in outcome.stderr
+
+
+def test_slides_of_one_name_keep_their_own_folders_across_runs(make_slide, score, cohort_rows):
+    first, second, third = (make_slide(f"{seed}/a.tif", seed) for seed in range(3))
+    score(first, second, first)
+    before = cohort_rows()
+    assert [row["folder"] for row in before] == ["a.tif", "a.tif-2"]
+    assert before[0]["mean_tc"] != before[1]["mean_tc"]
+    score(third, second)
+    rows = sorted(cohort_rows(), key=lambda row: row["folder"])
+    assert rows[:2] == before
+    assert rows[2]["folder"] == "a.tif-3"
+
+
+def test_a_rerun_reads_nothing_even_if_the_slide_has_moved(make_slide, score, reads, cohort_rows):
+    slide = make_slide("here/a.tif")
+    score(slide)
+    score(slide)
+    score(slide.parent.rename(slide.parent.with_name("there")))
+    assert len(reads) == TILES
+    [row] = cohort_rows()
+    assert row["folder"] == "a.tif" and "there" in row["path"]
+
+
+@pytest.mark.parametrize("change", ["slide", "edit", "model", "precision", "size", "damage"])
+def test_nothing_is_reused_after_a_change(make_slide, make_model, score, reads, out, change):
+    slide = make_slide("a.tif")
+    score(slide)
+    reads.clear()
+    options = {"precision": ["--precision", "fp32"], "size": ["--um-per-px", 0.99]}.get(change, [])
+    if change == "slide":
+        os.utime(make_slide("a.tif", seed=1), (0, 0))
+    elif change == "edit":
+        os.utime(out / "a.tif" / "score_map.npz", (0, 0))
+    elif change == "model":
+        options = ["--model", save_model(make_model(seed=1), out.with_name("other")).folder]
+    elif change == "damage":
+        (out / "a.tif" / "score_map.npz").write_bytes(b"PK")
+    assert score(slide, *options).status == 0
+    assert len(reads) == TILES
+
+
+def test_new_regions_reuse_tiles_and_give_a_first_run_s_result(make_slide, score, reads, out):
+    slide, fresh = make_slide("a.tif"), out.with_name("fresh")
+    score(slide, "--regions", outline_file(out.with_name("1.geojson"), 0, 0, 128, 64))
+    regions = outline_file(out.with_name("2.geojson"), 64, 0, 192, 64)
+    score(slide, "--regions", regions)
+    assert len(reads) == 3
+    score(slide, "--regions", regions, "--out", fresh)
+    assert (out / "a.tif/tiles.csv").read_text() == (fresh / "a.tif/tiles.csv").read_text()
+
+
+def test_an_interrupted_slide_resumes(make_slide, small_model, score, reads, cohort_rows, out):
+    slide = make_slide("a.tif")
+    work = score_cohort([slide], out, Settings(small_model.folder))
+    next(step for step in work if step.done == 5)
+    work.close()
+    assert cohort_rows()[0]["status"] == "pending"
+    assert not (out / "a.tif" / "summary.json").exists()
+    reads.clear()
+    assert score(slide).status == 0
+    assert len(reads) == TILES - 5
+    assert not (out / "a.tif" / "unfinished.npz").exists()
+
+
+def test_a_typed_size_does_not_overrule_the_other_slides_of_a_cohort(make_slide, score, out):
+    known, unknown = make_slide("known.tif"), make_slide("unknown.tif", um_per_px=None)
+    assert "keeps its own" in score(known, unknown, "--um-per-px", 0.5).stdout
+    assert summary_of(out / "known.tif")["slide"]["spacing_um"] == [1, 1]
+    assert summary_of(out / "unknown.tif")["slide"]["spacing_um"] == [0.5, 0.5]
+    score(known, "--um-per-px", 0.5)
+    assert summary_of(out / "known.tif")["slide"]["spacing_um"] == [0.5, 0.5]
+
+
+def test_a_folder_of_outlines_is_matched_by_name(make_slide, score, cohort_rows, tmp_path):
+    slides = [make_slide(name) for name in ("a.tif", "b.tif", "c.tif")]
+    outline_file(tmp_path / "beds" / "A.geojson", 0, 0, 64, 64)
+    outline_file(tmp_path / "beds" / "b.tif.geojson", 0, 0, 128, 64)
+    score(*slides, "--regions", tmp_path / "beds")
+    assert [row["tiles_scored"] for row in cohort_rows()] == ["1", "2", ""]
+    assert "0 outline files for c.tif" in cohort_rows()[2]["error"]
+
+
+def test_bad_input_leaves_an_earlier_result_alone(make_slide, score, out):
+    slide = make_slide("a.tif")
+    score(slide)
+    before = {path.name: path.read_bytes() for path in (out / "a.tif").iterdir()}
+    far_away = outline_file(out.with_name("far.geojson"), 900, 900, 990, 990)
+    for options, message in [
+        (["--regions", far_away], "no part of this slide"),
+        (["--regions", out / "absent.xml"], "absent.xml"),
+        (["--um-per-px", "nan"], "µm per pixel"),
+        (["--model", out], "model.json"),
+        (["--workers", 1, "--scheduler", "tcp://127.0.0.1:1"], "only one"),
+    ]:
+        outcome = score(slide, *options)
+        assert outcome.status == 1 and message in outcome.stderr
+    assert {path.name: path.read_bytes() for path in (out / "a.tif").iterdir()} == before
+
+
+def test_a_dicom_series_is_one_slide(real_data):
+    folder = real_data / "formats" / "dicom"
+    assert [path.name for path in find_slides([folder])] == ["cmu_napari_wsi", "cmu_wsic"]
+    assert len(find_slides(sorted((folder / "cmu_wsic").iterdir()))) == 1

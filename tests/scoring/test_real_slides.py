@@ -1,0 +1,63 @@
+"""The shipped model on public slides that it never saw."""
+
+import json
+
+import numpy as np
+import pytest
+
+from napari_ultra.scoring import TileState, load_runtime
+from napari_ultra.slides import open_slide, read_outlines
+from tests.scoring.painted import scored
+
+CONTAINERS = [
+    "dicom/cmu_napari_wsi",
+    "dicom/cmu_wsic",
+    "generic/CMU-1-Small-Region.jpeg.tiff",
+    "generic/CMU-1-Small-Region.webp.tiff",
+    "ome_zarr/CMU-1-Small-Region.ome.zarr",
+]
+
+
+@pytest.fixture(scope="module")
+def runtime(model):
+    return load_runtime(model, "cpu")
+
+
+@pytest.fixture(scope="module")
+def skin_tc(real_data, runtime):
+    slide = open_slide(real_data / "formats" / "aperio" / "CMU-1-Small-Region.svs")
+    return scored(slide, runtime=runtime).region().mean_tc
+
+
+def test_carcinoma_is_found_at_20x_and_40x_and_nowhere_else(real_data, command, tmp_path):
+    def means(stem):
+        slide = real_data / "slides" / f"{stem}.tif"
+        regions = slide.with_suffix(".regions.geojson")
+        assert command("score", slide, "--regions", regions, "--out", tmp_path).status == 0
+        summary = json.loads((tmp_path / slide.name / "summary.json").read_text())
+        assert all(region["coverage"] == 1 for region in summary["regions"])
+        return {region["name"]: region["mean_tc"] for region in summary["regions"]}
+
+    at_20x, at_40x = means("lobular_core_20x"), means("lobular_focus_40x")
+    assert at_20x["carcinoma"] >= 0.20
+    assert max(at_20x["stroma"], at_20x["fat"]) <= 0.03
+    assert at_20x["glass"] == 0
+    assert at_40x["carcinoma"] == pytest.approx(at_20x["carcinoma"], abs=0.05)
+
+
+def test_int8_agrees_with_fp32_on_carcinoma(real_data, model, runtime):
+    slide = open_slide(real_data / "slides" / "lobular_core_20x.tif")
+    outlines = read_outlines(slide.path.with_suffix(".regions.geojson"), slide)
+    carcinoma = [outline for outline in outlines if outline.name == "carcinoma"]
+    fast = scored(slide, carcinoma, runtime)
+    exact = scored(slide, carcinoma, load_runtime(model, "cpu", "fp32"))
+    assert np.abs(fast.tc - exact.tc)[exact.state == TileState.SCORED].mean() <= 0.015
+    means = [score_map.overall(carcinoma).mean_tc for score_map in (fast, exact)]
+    assert means[0] == pytest.approx(means[1], abs=0.005)
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_the_same_tissue_scores_alike_in_every_container(real_data, runtime, skin_tc, container):
+    slide = open_slide(real_data / "formats" / container)
+    slide = slide if slide.um_per_px else slide.with_pixel_size(0.499)
+    assert scored(slide, runtime=runtime).region().mean_tc == pytest.approx(skin_tc, abs=0.02)
