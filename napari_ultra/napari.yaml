@@ -1,5 +1,5 @@
 name: napari-ultra
-display_name: ULTRA
+display_name: napari-ultra
 categories: [Image Processing, IO, Measurement, Visualization]
 contributions:
   commands:

@@ -1,5 +1,6 @@
 """napari, with the docks open."""
 
+import gc
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -38,5 +39,6 @@ def start_demo(viewer: napari.Viewer) -> None:
 
 def run(viewer: napari.Viewer) -> None:
     """Return when the user closes the window."""
+    gc.freeze()  # Else each full collection walks every imported module, and the window stalls.
     viewer.window.activate()
     napari.run()

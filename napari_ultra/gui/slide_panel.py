@@ -67,7 +67,7 @@ class SlidePanel(QWidget):
             self.facts.setText(
                 "None of these layers is a two-dimensional colour image, so none can be scored."
                 if any(isinstance(layer, Image) for layer in self._workspace.viewer.layers)
-                else "Open a slide, drop one on the window, or try File > Open Sample > ULTRA."
+                else "Open a slide, drop one on the window, or try File > Open Sample."
             )
             return
         self.chooser.setCurrentIndex(slides.index(viewed))

@@ -41,12 +41,13 @@ def show_dock(viewer: Viewer, name: str) -> QWidget:
     They share one column as tabs, but for Distribution, which is wanted beside any of them.
     """
     main = viewer.window._qt_window
-    is_new = not any(title.startswith(f"{name} (") for title in viewer.window.dock_widgets)
+    is_new = f"{name} ({PLUGIN})" not in viewer.window.dock_widgets
     frame, widget = viewer.window.add_plugin_dock_widget(PLUGIN, name, tabify=True)
     if is_new and name == "Distribution":
         main.tabifyDockWidget(viewer.window._qt_viewer.dockLayerControls, frame)
     elif is_new:
         main.resizeDocks([frame], [DOCK_WIDTH], Qt.Orientation.Horizontal)
+    frame.setWindowTitle(name)  # The tab has no room for the plugin's name.
     frame.show()
     frame.raise_()
     return widget

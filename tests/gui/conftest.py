@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 from qtpy.QtCore import QEvent, QPointF, Qt
@@ -21,8 +23,10 @@ def _shared_viewer(qapp):
     napari.settings._SETTINGS = None
     get_settings(path=None)  # Neither read nor write the developer's own.
     viewer = napari.Viewer()
+    gc.freeze()  # napari collects all garbage whenever it removes a layer.
     yield viewer
     viewer.close()
+    gc.unfreeze()
 
 
 @pytest.fixture

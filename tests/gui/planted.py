@@ -54,5 +54,11 @@ class PlantedRuntime:
         tc = ((_GREEN_AT_0 - np.median(tiles[..., 1], axis=(1, 2))) / _GREEN_SPAN).clip(0, 1)
         curves = label_distribution(tc, 0.04)
         return Prediction(
-            tc, tc * 0.8, (tc * 1.2).clip(0, 1), tc, curves, np.stack([curves] * 3, 1)
+            tc=tc,
+            tc_low=tc * 0.8,
+            tc_high=(tc * 1.2).clip(0, 1),
+            doubt=tc * 0.2,
+            regression=tc,
+            distribution=curves,
+            branch_distributions=np.stack([curves] * 3, axis=1),
         )

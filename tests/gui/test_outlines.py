@@ -62,7 +62,7 @@ def test_editing_one_ring_keeps_the_hole_and_the_name(user, workspace, dock):
     layer = user.viewer.layers["Outlines"]
     layer.mode = "direct"
     layer.selected_data = {0}
-    workspace.go_to(RING)
+    workspace.go_to(RING, share=0.6)
     user.drag((768, 768), (800, 700), (868, 768))
     (outline,) = workspace.current.outlines
     assert (outline.name, outline.class_name) == ("ring", "Tumour bed")
