@@ -1,7 +1,7 @@
 """Time the first picture and panning in napari, beside napari-wsi, and on a very large slide.
 
     pip install --target other napari-wsi==1.3.0 rasterio affine --no-deps
-    PYTHONPATH=other xvfb-run -a python benchmarks/viewing.py SLIDE
+    PYTHONPATH=other python benchmarks/viewing.py SLIDE
 
 napari-wsi stays out of the project's environment, where it would compete for slides.
 Each measurement runs in a new process, with the window already open and the file already cached.

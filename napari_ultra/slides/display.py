@@ -101,7 +101,7 @@ def _presentable(level: Level, convert: Callable[[Rgb], Rgb] | None) -> Level:
             return np.broadcast_to(np.array(UNREADABLE_RGB, np.uint8), shape)
         return tile if tile is None or convert is None else convert(tile)
 
-    return replace(level, decode=decode, cached=convert is not None)
+    return replace(level, decode=decode, decode_halved=None, cached=convert is not None)
 
 
 def _sampled_overview(level: Level) -> Image.Image:

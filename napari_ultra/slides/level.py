@@ -39,6 +39,8 @@ class Level:
     downsample: tuple[float, float] = (1.0, 1.0)
     """Level-0 pixels to one pixel of this level, in x and in y."""
     cached: bool = True
+    decode_halved: Callable[[int, int], Rgb | None] | None = None
+    """The same tile at half the size, if the codec has a short cut to that."""
     _serial: int = field(init=False, default_factory=_serial_numbers.__next__)
 
     def tile(self, row: int, column: int) -> Rgb | None:
@@ -88,16 +90,18 @@ class Level:
     @cached_property
     def halved(self) -> "Level":
         """The level at half this resolution, computed as it is read."""
+        downsample = (2 * self.downsample[0], 2 * self.downsample[1])
+        size = math.ceil(self.width / 2), math.ceil(self.height / 2)
+        if self.decode_halved is not None:
+            tile_size = self.tile_width // 2, self.tile_height // 2
+            return Level(*size, *tile_size, self.decode_halved, downsample)
         # Strips stay strips, or each new tile would decode the level's whole width.
         tile_width = max(TILE_PX, math.ceil(self.tile_width / 2))
-        source = self.read
-        width, height = self.width, self.height
 
         def decode(row: int, column: int) -> Rgb:
             left, top = 2 * column * tile_width, 2 * row * TILE_PX
-            right, bottom = min(left + 2 * tile_width, width), min(top + 2 * TILE_PX, height)
-            return np.asarray(Image.fromarray(source(left, top, right, bottom)).reduce(2))
+            right = min(left + 2 * tile_width, self.width)
+            bottom = min(top + 2 * TILE_PX, self.height)
+            return np.asarray(Image.fromarray(self.read(left, top, right, bottom)).reduce(2))
 
-        downsample = (2 * self.downsample[0], 2 * self.downsample[1])
-        size = math.ceil(width / 2), math.ceil(height / 2)
         return Level(*size, tile_width, TILE_PX, decode, downsample)

@@ -23,11 +23,13 @@ if TYPE_CHECKING:
 MIN_UM_PER_PX = 0.05
 MAX_UM_PER_PX = 20.0
 """Outside these no microscope is meant: 72 dpi, the usual default, is 353 µm/px."""
-MAX_SCORABLE_UM_PER_PX = 1.5
+MAX_SCORABLE_UM_PER_PX = 1.05
+"""A 10x scan. Anything coarser is blurred at the model's scale, and scores too low."""
 
-# A 40x scan's second level is about 1.01 µm/px: close enough for 1 µm/px, at a 16th of the cost.
-_MAX_ENLARGEMENT = 1.05
-_MAX_REDUCTION = 8
+# A level is as sharp as its writer's filter left it, and scores follow sharpness. Reducing it
+# nearly twice more with our own filter makes the same tissue look the same in any container.
+_OVERSAMPLING = 1.8
+_DRAFT_OVERSAMPLING = 0.95
 _DASK_CHUNK_PX = 2048
 
 
@@ -143,14 +145,25 @@ class Slide:
         return display_levels(self.source)
 
     def read_region(
-        self, x_px: float, y_px: float, width_px: float, height_px: float, size: tuple[int, int]
+        self,
+        x_px: float,
+        y_px: float,
+        width_px: float,
+        height_px: float,
+        size: tuple[int, int],
+        *,
+        draft: bool = False,
     ) -> Rgb:
-        """A box inside the image, resampled to `size` (width, height), in the stored colours."""
+        """A box inside the image, resampled to `size` (width, height), in the stored colours.
+
+        A `draft` comes from the nearest level: quicker, a little softer, and not for the model.
+        """
         right_px, bottom_px = x_px + width_px, y_px + height_px
         overhang_px = max(-x_px, -y_px, right_px - self.width_px, bottom_px - self.height_px)
         if overhang_px > 1e-3 or min(width_px, height_px) <= 0:
             raise ValueError(f"{(x_px, y_px, width_px, height_px)} is not a box inside {self!r}")
-        level = self._level_for(min(width_px / size[0], height_px / size[1]))
+        reduction = min(width_px / size[0], height_px / size[1])
+        level = self._level_for(reduction / (_DRAFT_OVERSAMPLING if draft else _OVERSAMPLING))
         left, right, x_box = _extent(x_px, right_px, level.downsample[0], level.width, size[0])
         top, bottom, y_box = _extent(y_px, bottom_px, level.downsample[1], level.height, size[1])
         try:
@@ -169,10 +182,10 @@ class Slide:
         shown = [array for array in self.display_levels if array.shape[1] >= size[0]][-1]
         return np.array(Image.fromarray(shown[:]).resize(size, Image.Resampling.BICUBIC))
 
-    def _level_for(self, reduction: float) -> Level:
-        limit = max(1, reduction * _MAX_ENLARGEMENT)
+    def _level_for(self, max_downsample: float) -> Level:
+        limit = max(1, max_downsample)
         level = [level for level in self.source.levels if max(level.downsample) <= limit][-1]
-        while reduction / max(level.downsample) >= _MAX_REDUCTION:
+        while 2 * max(level.downsample) <= limit:
             level = level.halved
         return level
 

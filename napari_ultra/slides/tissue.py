@@ -54,7 +54,7 @@ def detect_tissue(slide: Slide) -> Work[TissueMask]:
         height, width = mask[block].shape
         box = left * cell_px[0], top * cell_px[1], width * cell_px[0], height * cell_px[1]
         try:
-            pixels = slide.read_region(*box, (width * _CELL_PX, height * _CELL_PX))
+            pixels = slide.read_region(*box, (width * _CELL_PX, height * _CELL_PX), draft=True)
         except UnreadableError:
             continue
         mask[block] = _cells(_stained(pixels, _FAINT_GREEN_DEFICIT) | _edges(pixels, _SHARP_STEP))

@@ -15,7 +15,7 @@ def write_slide(path: Path, rgb: Rgb, um_per_px: float | None, *, jpeg: bool = F
     image, downsample = Image.fromarray(rgb), 1
     with atomic_path(path) as draft, tifffile.TiffWriter(draft) as tiff:
         while True:
-            px_per_cm = 10_000 / (um_per_px * downsample) if um_per_px else None
+            px_per_cm = (10**9, round(10**5 * um_per_px * downsample)) if um_per_px else None
             tiff.write(
                 np.asarray(image),
                 photometric="rgb",

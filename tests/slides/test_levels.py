@@ -28,7 +28,7 @@ def centre_of_dark(pixels):
     y=st.floats(0, 300),
     width=st.floats(20, 400),
     height=st.floats(20, 300),
-    size=st.tuples(st.integers(51, 90), st.integers(51, 90)),
+    size=st.tuples(st.integers(112, 150), st.integers(84, 150)),
 )
 def test_a_region_is_pillows_lanczos_of_the_whole_image(x, y, width, height, size):
     box = (x, y, x + width, y + height)
@@ -40,7 +40,10 @@ def test_a_region_is_pillows_lanczos_of_the_whole_image(x, y, width, height, siz
 def test_a_sliver_at_the_edge_of_a_rounded_down_level_is_read(picture):
     odd = picture[:599, :799]
     slide = slide_from_arrays([odd, odd[:596:4, :796:4]], "odd")
-    assert np.abs(slide.read_region(797, 0, 2, 8, (1, 2)) - odd[4, 795].astype(int)).max() < 12
+    assert (
+        np.abs(slide.read_region(795, 0, 4, 8, (1, 2), draft=True) - odd[4, 795].astype(int)).max()
+        < 12
+    )
     assert slide.read_region(798.9, 598.9, 0.1, 0.1, (1, 1)).shape == (1, 1, 3)
 
 
@@ -50,13 +53,28 @@ def test_a_box_outside_the_image_is_never_padded(picture, box):
         slide_from_arrays([picture], "a").read_region(*box, (4, 4))
 
 
-@pytest.mark.parametrize(("reduction", "level"), [(0.5, 0), (2, 0), (3.5, 0), (3.96, 1), (9, 1)])
-def test_the_coarsest_level_that_is_fine_enough_is_read(reduction, level):
+@pytest.mark.parametrize(
+    ("reduction", "draft", "level"),
+    [(0.5, False, 0), (4, False, 0), (7.9, False, 1), (3.5, True, 0), (3.96, True, 1)],
+)
+def test_the_coarsest_level_that_is_fine_enough_is_read(reduction, draft, level):
     levels = [np.full((side, side, 3), 100 + at, np.uint8) for at, side in enumerate((512, 128))]
-    region = slide_from_arrays(levels, "a").read_region(
-        0, 0, 32 * reduction, 32 * reduction, (32, 32)
-    )
+    box = (0, 0, 32 * reduction, 32 * reduction)
+    region = slide_from_arrays(levels, "a").read_region(*box, (32, 32), draft=draft)
     assert (region == 100 + level).all()
+
+
+def test_the_models_input_does_not_depend_on_how_the_pyramid_was_made():
+    box = (3.3, 7.7, 506.3, 506.3, (256, 256))
+    with_pyramid = slide_from_arrays([NOISE, NOISE[::2, ::2]], "a").read_region(*box)
+    np.testing.assert_array_equal(with_pyramid, slide_from_arrays([NOISE], "a").read_region(*box))
+
+
+def test_jpeg_tiles_decoded_at_half_size_match_pillow(write_tiff, picture):
+    odd = picture[:599, :797]
+    region = open_slide(write_tiff(odd, compression="jpeg")).read_region(5, 3, 792, 596, (198, 149))
+    expected = Image.fromarray(odd).resize((198, 149), Image.Resampling.LANCZOS, (5, 3, 797, 599))
+    assert np.abs(region - np.asarray(expected, int)).mean() < 1
 
 
 def test_a_padded_pyramid_keeps_the_picture_in_place(write_tiff):
@@ -70,14 +88,17 @@ def test_a_padded_pyramid_keeps_the_picture_in_place(write_tiff):
         )
     slide = open_slide(write_tiff(*pages))
     assert [level.shape[1] for level in slide.levels] == [1280, 640, 320]
-    for shown in [*slide.display_levels, slide.read_region(0, 0, 1280, 1280, (320, 320))]:
+    for shown in [
+        *slide.display_levels,
+        slide.read_region(0, 0, 1280, 1280, (320, 320), draft=True),
+    ]:
         assert centre_of_dark(shown[:]) == pytest.approx((1040 / 1280, 240 / 1280), abs=1e-3)
 
 
 def test_a_level_scaled_by_no_whole_factor_lies_on_the_image(picture):
     small = np.asarray(Image.fromarray(picture).resize((207, 155), Image.Resampling.LANCZOS))
     box = (500, 380, 280, 200, (70, 50))
-    through_level = slide_from_arrays([picture, small], "a").read_region(*box)
+    through_level = slide_from_arrays([picture, small], "a").read_region(*box, draft=True)
     direct = slide_from_arrays([picture], "a").read_region(*box)
     assert np.abs(through_level.astype(int) - direct).mean() < 1
 

@@ -93,6 +93,18 @@ def test_aperio_jpeg_2000_stored_as_ycbcr_has_true_colours(write_tiff, picture):
     assert error_of(open_slide(path), by_openslide[..., :3]) < 1
 
 
+def test_ycbcr_with_subsampled_chroma_is_converted_once(write_tiff):
+    # 64 x 64 px of Y 150, Cb 140 and Cr 170 at 4:2:2, from OpenJPEG's opj_compress.
+    codestream = bytes.fromhex(
+        "ff4fff51002f0000000000400000004000000000000000000000004000000040000000000000000000030701"
+        "01070201070201ff52000c00000001000104040001ff5c00074040484850ff640005000178ff90000a000000"
+        "00005b0001ff93c3e72a14005cafff6f84c725d000000000000309097fff7fc1f20714005cafff7f74c7d44a"
+        "14005caffe663aba400000000018484bfe196c00000000c2425ff0d3b0000000061212ff7f808080ffd9"
+    )
+    options = {"shape": (64, 64, 3), "tile": (64, 64), "dtype": np.uint8, "compression": 33003}
+    assert error_of(open_slide(write_tiff(iter([codestream]), **options)), (209, 116, 171)) < 1
+
+
 def test_a_scan_on_a_larger_canvas_is_white_where_nothing_was_scanned(leica_slide, picture):
     slide = open_slide(leica_slide)
     expected = np.full((2000, 4000, 3), 255)

@@ -119,6 +119,10 @@ def test_qupath_names_classes_and_holes(read, encoding):
     ]
 
 
+def test_letter_case_of_the_type_loses_no_name(read):
+    assert read(feature(box(0, 0, 1, 1), name="bed") | {"type": "feature"})[0].name == "bed"
+
+
 def test_imagescope_shapes(read):
     shapes = [
         region([(0, 0), (200, 100)], kind=2, text="ellipse"),

@@ -63,7 +63,7 @@ def test_every_container_gives_the_pixels_that_openslide_reads_from_the_svs(form
     original = openslide.OpenSlide(formats / SKIN_FILES[0]).read_region((900, 1700), 0, (512, 512))
     expected = np.asarray(original.convert("RGB").reduce(2), int)
     region = open_slide(formats / name).read_region(900, 1700, 512, 512, (256, 256))
-    assert np.abs(region - expected).mean() < 7
+    assert np.abs(region - expected).mean() < 9  # WebP lost the most.
 
 
 def test_bio_formats_jpeg_has_the_colours_of_its_lossless_twin(formats):

@@ -53,9 +53,10 @@ def format_geojson(outlines: Sequence[Outline], slide: Slide | None) -> str:
 def _features(document: Any) -> list[dict[str, Any]]:
     if isinstance(document, list):
         return [feature for item in document for feature in _features(item)]
-    if document["type"] == "FeatureCollection":
+    kind = document["type"].lower()
+    if kind == "featurecollection":
         return _features(document["features"])
-    return [document if document["type"] == "Feature" else {"geometry": document}]
+    return [document if kind == "feature" else {"geometry": document}]
 
 
 def _class_name(classification: Any) -> str:

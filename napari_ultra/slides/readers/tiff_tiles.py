@@ -1,7 +1,7 @@
 """Decode the tiles or strips of an 8-bit RGB TIFF page, with nothing between file and codec."""
 
 import math
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import simplejpeg
@@ -36,18 +36,20 @@ def page_level(page: TiffPage) -> Level:
     tile_height, tile_width = page.chunks[:2]
     columns = math.ceil(width / tile_width)
 
-    def decode(row: int, column: int) -> Rgb | None:
+    is_jpeg = page.compression == COMPRESSION.JPEG and page.samplesperpixel == 3
+
+    def decode(row: int, column: int, factor: int = 1) -> Rgb | None:
         index = row * columns + column
         if page.databytecounts[index] == 0:
             return None
         data = _read(page, page.dataoffsets[index], page.databytecounts[index])
-        if page.compression == COMPRESSION.JPEG and page.samplesperpixel == 3:
-            return _decode_jpeg(page, data)
-        return _decode_other(page, data, index)
+        return _decode_jpeg(page, data, factor) if is_jpeg else _decode_other(page, data, index)
 
-    too_large_for_cache = 3 * tile_width * tile_height > CACHE_BYTES / 4
-    decoder = lru_cache(4)(decode) if too_large_for_cache else decode
-    return Level(width, height, tile_width, tile_height, decoder, cached=not too_large_for_cache)
+    if 3 * tile_width * tile_height > CACHE_BYTES / 4:
+        # A few such pieces would empty the shared cache, and be decoded over and over.
+        return Level(width, height, tile_width, tile_height, lru_cache(4)(decode), cached=False)
+    halved = partial(decode, factor=2) if is_jpeg and page.is_tiled else None
+    return Level(width, height, tile_width, tile_height, decode, decode_halved=halved)
 
 
 def _read(page: TiffPage, offset: int, count: int) -> bytes:
@@ -68,13 +70,18 @@ def _raw_band(page: TiffPage, band: int) -> Rgb:
     return to_rgb(samples, alpha=page.samplesperpixel == 4)
 
 
-def _decode_jpeg(page: TiffPage, data: bytes) -> Rgb:
+def _decode_jpeg(page: TiffPage, data: bytes, factor: int) -> Rgb:
     """Strictly: tifffile's codec makes up pixels for damaged data, and those would be scored."""
     if not data.startswith(_START_OF_IMAGE):
         raise UnreadableError("a tile is not JPEG data")
     tables = (page.jpegtables or b"").removeprefix(_START_OF_IMAGE).removesuffix(_END_OF_IMAGE)
     colours = _RGB_SEGMENT if page.photometric == PHOTOMETRIC.RGB else b""
-    return simplejpeg.decode_jpeg(_START_OF_IMAGE + colours + tables + data[2:], strict=True)
+    jpeg = _START_OF_IMAGE + colours + tables + data[2:]
+    if factor == 1:
+        return simplejpeg.decode_jpeg(jpeg, strict=True)
+    height, width, *_ = simplejpeg.decode_jpeg_header(jpeg)
+    size = {"min_height": math.ceil(height / factor), "min_width": math.ceil(width / factor)}
+    return simplejpeg.decode_jpeg(jpeg, strict=True, **size)
 
 
 def _decode_other(page: TiffPage, data: bytes, index: int) -> Rgb:

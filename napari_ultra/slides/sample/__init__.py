@@ -9,7 +9,7 @@ from napari_ultra.slides.sample import layout
 from napari_ultra.slides.sample.drawing import draw_slide
 from napari_ultra.slides.writing import write_slide
 
-_DRAWING_VERSION = 1
+_DRAWING_VERSION = 2
 
 
 def sample_slide_path() -> Path:

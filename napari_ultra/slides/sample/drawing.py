@@ -16,7 +16,7 @@ _GLASS = (244, 243, 245)
 _DENSE_COLLAGEN = np.array([224, 140, 180])
 _LOOSE_COLLAGEN = np.array([236, 204, 222])
 _CLEFT = np.array([246, 232, 240])
-_CYTOPLASM = np.array([190, 132, 184])
+_CYTOPLASM = np.array([200, 144, 190])
 _FIELD_STEP_PX = 8
 
 
@@ -104,7 +104,9 @@ class _Canvas:
         cells = self._lattice(12.5 * UM, 0.17)
         nests = _at(self._field(62 * UM) + 0.35 * self._field(22 * UM), cells)
         density = _at(self.tumour_density, cells)
-        cells = cells[(density > 0.04) & (nests > 1.75 - 2.45 * density)]
+        in_septum = np.abs(_at(self._field(120 * UM), cells)) < 0.16
+        in_bed = shapely.contains_xy(layout.TUMOUR_BED.buffer(-20 * UM), cells)
+        cells = cells[in_bed & ~in_septum & (density > 0.04) & (nests > 1.75 - 2.45 * density)]
         self._ellipses(cells, 11 * UM, 10 * UM, _CLEFT)
         self._ellipses(cells, 9.5 * UM, 8.5 * UM, _CYTOPLASM)
         self._nuclei(cells, 5.1, 4, (98, 58, 138))
