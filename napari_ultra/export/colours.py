@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.colors import to_rgba
+from matplotlib.colors import LinearSegmentedColormap, to_rgba
 
 from napari_ultra.scoring import ScoreMap, TileState
 from napari_ultra.slides import Outline
 
 OUTLINE_COLOUR = "#111111"
 EXCLUSION_COLOUR = "#d55e00"
-OVERLAY_OPACITY = 0.6
+OVERLAY_OPACITY = 0.65
 
 
 @dataclass(frozen=True)
@@ -19,9 +19,11 @@ class ColourScale:
     """Colours for values. The `ticks` lie evenly along the bar, so close ticks stretch a range."""
 
     title: str
-    colormap: str  # matplotlib's name for it
+    colormap: str | tuple[str, ...]  # matplotlib's name for it, or colours to blend
     ticks: tuple[float, ...]
     tick_format: str = "{:.0%}"
+    # On a slide, the lowest values are this opaque, so that tissue with nothing to flag is seen.
+    faintest: float = 1.0
 
     @property
     def labels(self) -> list[str]:
@@ -29,19 +31,44 @@ class ColourScale:
 
     def rgba(self, values: np.ndarray) -> np.ndarray:
         """(...) -> uint8 (..., 4). NaN is transparent, so that it never looks like a value."""
-        positions = np.interp(values, self.ticks, np.linspace(0, 1, len(self.ticks)))
-        colours = colormaps[self.colormap](positions, bytes=True)
+        colormap = (
+            colormaps[self.colormap]
+            if isinstance(self.colormap, str)
+            else LinearSegmentedColormap.from_list(self.title, self.colormap)
+        )
+        colours = colormap(np.interp(values, self.ticks, self._tick_places), bytes=True)
         colours[np.isnan(values)] = 0
         return colours
 
+    def over_tissue(self, values: np.ndarray) -> np.ndarray:
+        """`rgba`, fading in over the lowest third of the bar."""
+        places = np.interp(np.nan_to_num(values), self.ticks, self._tick_places)
+        colours = self.rgba(values)
+        colours[..., 3] = colours[..., 3] * np.interp(places, (0, 1 / 3), (self.faintest, 1))
+        return colours
+
     def bar(self, steps: int = 256) -> np.ndarray:
-        """The colours from the first tick to the last, uint8 (steps, 4)."""
-        return colormaps[self.colormap](np.linspace(0, 1, steps), bytes=True)
+        """`over_tissue` from the first tick to the last, uint8 (steps, 4)."""
+        return self.over_tissue(np.interp(np.linspace(0, 1, steps), self._tick_places, self.ticks))
+
+    @property
+    def _tick_places(self) -> np.ndarray:
+        return np.linspace(0, 1, len(self.ticks))
 
 
-# Half of the bar is spent below 20%, where most treated tumours lie. Neither scale is pink.
-CELLULARITY = ColourScale("Tumour cellularity", "YlGnBu", (0, 0.05, 0.1, 0.2, 0.4, 0.7, 1))
-UNCERTAINTY = ColourScale("Width of the 90% interval", "YlOrBr", (0, 0.1, 0.2, 0.4, 0.6, 1))
+# Both get steadily darker. Half of the bar is spent below 20%, where most treated tumours lie.
+CELLULARITY = ColourScale(
+    "Tumour cellularity",
+    ("#fff06a", "#b5e05a", "#4cc47c", "#14a0a8", "#1673c2", "#1f41a3", "#0a1650"),
+    (0, 0.05, 0.1, 0.2, 0.4, 0.7, 1),
+    faintest=0.35,
+)
+UNCERTAINTY = ColourScale(
+    "Width of the 90% interval",
+    ("#fff06a", "#fec44f", "#fb9a29", "#dd620c", "#9e3a03", "#4d1c03"),
+    (0, 0.1, 0.2, 0.4, 0.6, 1),
+    faintest=0.35,
+)
 
 _STATE_KEYS = {
     TileState.EXCLUDED: ("#4d4d4d", "Excluded"),
@@ -61,7 +88,7 @@ def map_colours(
     if not all(outline.excluded for outline in score_map.outlines):
         outlined = score_map.asked_mm2(score_map.outlines) > 0
         shown |= outlined & (score_map.state == TileState.EMPTY)
-    colours, keys = scale.rgba(np.where(shown, values, np.nan)), []
+    colours, keys = scale.over_tissue(np.where(shown, values, np.nan)), []
     for state, (colour, meaning) in _STATE_KEYS.items():
         if (tiles := score_map.state == state).any():
             colours[tiles] = np.round(np.array(to_rgba(colour)) * 255)

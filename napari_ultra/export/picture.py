@@ -126,7 +126,15 @@ def _draw_scale_bar(axes: Axes, width_px: int, um_per_px: float) -> None:
     length_um = max(step * decade for step in (1, 2, 5) if step * decade <= most_um)
     text = f"{length_um / 1000:g} mm" if length_um >= 1000 else f"{length_um:g} µm"
     bar = AnchoredSizeBar(
-        axes.transData, length_um / um_per_px, text, "lower right", 0.4, 0.6, color=OUTLINE_COLOUR
+        axes.transData,
+        length_um / um_per_px,
+        text,
+        "lower right",
+        0.4,
+        0.6,
+        sep=3,
+        size_vertical=width_px / 300,
+        color=OUTLINE_COLOUR,
     )
     bar.patch.set(facecolor="white", edgecolor="none")
     axes.add_artist(bar)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import napari
+from qtpy.QtWidgets import QApplication
 
 from napari_ultra.gui.cellularity_dock import CellularityDock
 from napari_ultra.gui.reader import open_path
@@ -17,15 +18,16 @@ def open_viewer(paths: Sequence[Path] = ()) -> napari.Viewer:
     viewer = napari.Viewer(title="ULTRA", show=False)
     workspace = workspace_of(viewer)
     try:
-        arrange_docks(viewer)
         for path in paths:
             open_path(viewer, path)
     except Exception:
         viewer.close()
         raise
-    viewer.show()
+    arrange_docks(viewer)
+    QApplication.processEvents()
     if workspace.current is not None:  # Only now has the canvas its size.
         workspace.go_to(workspace.current.image_box, share=0.95)
+    gc.freeze()  # Else each full collection walks every imported module, and the window stalls.
     return viewer
 
 
@@ -39,6 +41,5 @@ def start_demo(viewer: napari.Viewer) -> None:
 
 def run(viewer: napari.Viewer) -> None:
     """Return when the user closes the window."""
-    gc.freeze()  # Else each full collection walks every imported module, and the window stalls.
     viewer.window.activate()
     napari.run()

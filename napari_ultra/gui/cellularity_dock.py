@@ -1,6 +1,6 @@
 """The main dock: outline, score, read the means, save."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -8,30 +8,21 @@ from napari import Viewer
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QComboBox, QSizePolicy, QSlider
 
-from napari_ultra.case.section import Section
 from napari_ultra.export.colours import CELLULARITY, OVERLAY_OPACITY, UNCERTAINTY
-from napari_ultra.export.picture import map_figure, save_picture
-from napari_ultra.export.sheets import reviewed_tiles, write_sheet
-from napari_ultra.files import atomic_path
 from napari_ultra.gui import controls
 from napari_ultra.gui.controls import button, enable, heading, label, row, set_tooltip
 from napari_ultra.gui.dock import Dock
+from napari_ultra.gui.outline_panel import OutlinePanel
 from napari_ultra.gui.region_table import RegionTable
+from napari_ultra.gui.save_panel import SavePanel
 from napari_ultra.gui.slide_panel import SlidePanel
 from napari_ultra.gui.tasks import one_step
 from napari_ultra.gui.viewed import Region, ViewedSlide
 from napari_ultra.gui.window import show_dock
 from napari_ultra.gui.wording import describe_mean, mean_text
-from napari_ultra.slides import EXCLUDED_CLASS, Outline, enclosed_area, write_outlines
+from napari_ultra.slides import EXCLUDED_CLASS, Outline, enclosed_area
 from napari_ultra.ultra.model import load_model
 
-# Each tool's napari mode, and how to use it.
-_TOOLS = {
-    "Polygon": ("add_polygon", "Click each corner on the slide, and double-click the last."),
-    "Freehand": ("add_polygon_lasso", "Hold the mouse button down and trace round the area."),
-    "Rectangle": ("add_rectangle", "Drag across the area."),
-    "Ellipse": ("add_ellipse", "Drag across the area."),
-}
 _MAPS = {"Cellularity": CELLULARITY, "Uncertainty": UNCERTAINTY, "No map": None}
 
 
@@ -41,10 +32,12 @@ class CellularityDock(Dock):
         workspace = self.workspace
         self.slide_panel = SlidePanel(workspace, self.tasks)
         self.body.addWidget(self.slide_panel)
-        self._add_outlining()
+        self.outline_panel = OutlinePanel(workspace, self.tasks)
+        self.body.addWidget(self.outline_panel)
         self._add_scoring()
         self._add_results()
-        self._add_saving()
+        self._save_panel = SavePanel(workspace, self.tasks)
+        self.body.addWidget(self._save_panel)
         self._add_settings()
         for signal in (workspace.slides_changed, workspace.current_changed):
             self.listen(signal, self._on_slide_changed)
@@ -66,24 +59,6 @@ class CellularityDock(Dock):
         """Score the current slide's tiles under `outlines`; with only exclusions, all the rest."""
         if self.workspace.current is not None:
             self.workspace.scorer.start([(self.workspace.current, outlines)], self.tasks)
-
-    def _add_outlining(self) -> None:
-        self.tool = QComboBox()
-        self.tool.addItems(list(_TOOLS))
-        set_tooltip(self.tool, "The shape to draw. To move its corners later, use layer controls.")
-        self._draw_buttons = (
-            button("Draw", "Outline a region, such as the tumour bed", partial(self._draw, "")),
-            button(
-                "Exclude",
-                "Outline a hole, fold, tear or ink, to leave it out of every mean",
-                partial(self._draw, EXCLUDED_CLASS),
-            ),
-        )
-        self._delete = button(
-            "Delete", "Delete the outline selected in the table", self._delete_one
-        )
-        self.body.addWidget(heading("Outline"))
-        self.body.addWidget(row(self.tool, *self._draw_buttons, self._delete))
 
     def _add_scoring(self) -> None:
         self._score_outlines = button(
@@ -126,27 +101,6 @@ class CellularityDock(Dock):
         self.body.addWidget(self.table, stretch=1)
         self.body.addWidget(row(self.map_choice, self.opacity))
 
-    def _add_saving(self) -> None:
-        self._save_maps = (
-            button(
-                "Table",
-                "Save every tile's score as a CSV table",
-                partial(self._save, " tiles", ".csv", _save_table),
-            ),
-            button(
-                "Picture",
-                "Save the slide with its map, colour bar and scale bar as a PNG picture",
-                partial(self._save, " map", ".png", self._save_picture),
-            ),
-        )
-        self._save_outlines = button(
-            "Outlines",
-            "Save the outlines as GeoJSON, which QuPath reads",
-            partial(self._save, " outlines", ".geojson", _save_outlines),
-        )
-        self.body.addWidget(heading("Save"))
-        self.body.addWidget(row(*self._save_maps, self._save_outlines))
-
     def _add_settings(self) -> None:
         self.model_name = label()
         set_tooltip(self.model_name, "Research software. The model proposes; you decide.")
@@ -169,11 +123,6 @@ class CellularityDock(Dock):
         assert self.workspace.current is not None  # Its users are disabled otherwise.
         return self.workspace.current
 
-    @property
-    def _region(self) -> Region | None:
-        regions = self.table.rows.regions
-        return regions[self.workspace.region_index] if regions else None
-
     def _on_slide_changed(self) -> None:
         if not self.tasks.busy:
             self.tasks.say("")
@@ -191,9 +140,9 @@ class CellularityDock(Dock):
 
     def _refresh(self) -> None:
         self.table.refresh()
-        region = self._region
+        region = self.workspace.region
         score = self.table.rows.score(self.workspace.region_index) if region else None
-        self.mean.setText(mean_text(score))
+        self.mean.setText(mean_text(score) if region else "")
         self.region_name.setText(f"Tumour cellularity\n{region.name}" if region else "")
         details = "" if region is None else describe_mean(score)
         is_exclusion = region is not None and region.is_exclusion
@@ -203,6 +152,8 @@ class CellularityDock(Dock):
         self.map_choice.blockSignals(True)
         self.map_choice.setCurrentIndex(list(_MAPS.values()).index(shown))
         self.map_choice.blockSignals(False)
+        if display.overlay.layer is not None:
+            self.opacity.setValue(round(display.overlay.layer.opacity * 100))
         with self.tasks.reporting():
             self.model_name.setText(self._describe_model())
         self._refresh_controls()
@@ -226,31 +177,17 @@ class CellularityDock(Dock):
         busy = "Wait for the work in progress, or cancel it" if is_busy else None
         outlines = viewed.outlines if viewed else ()
         no_region = "Draw an outline first" if all(each.excluded for each in outlines) else None
-        region = self._region
-        for controls_, reason in (
-            (self._draw_buttons, no_slide),
-            ([self._delete], None if region and region.drawn else "Select an outline in the table"),
+        for group, reason in (
             ([self._score_outlines], self.slide_panel.refusal or busy or no_region),
             (self._score_others, self.slide_panel.refusal or busy),
             ([self.map_choice, self.opacity], no_map),
-            (self._save_maps, no_map or busy),
-            ([self._save_outlines], busy if outlines else "Draw an outline first"),
             (self._model_buttons, busy),
             ([self._change_size], no_slide or busy),
         ):
-            for control in controls_:
+            for control in group:
                 enable(control, reason)
-
-    def _draw(self, class_name: str) -> None:
-        mode, instruction = _TOOLS[self.tool.currentText()]
-        self.workspace.draw_outline(class_name, mode)
-        self.tasks.say(instruction)
-
-    def _delete_one(self) -> None:
-        drawn = self._region and self._region.drawn
-        kept = [outline for outline in self._viewed.outlines if outline is not drawn]
-        self.workspace.select_region(0)
-        self.workspace.set_outlines(self._viewed, kept)
+        self.outline_panel.refresh()
+        self._save_panel.refresh(busy)
 
     def _score_slide(self) -> None:
         self.score([outline for outline in self._viewed.outlines if outline.excluded])
@@ -282,18 +219,6 @@ class CellularityDock(Dock):
     def _show_distribution(self) -> None:
         show_dock(self.viewer, "Distribution")
 
-    def _save(self, ending: str, extension: str, save: Callable[[Section, Path], None]) -> None:
-        name = Path(self._viewed.slide.name).stem + ending
-        if path := controls.ask_save_path(self, "Save", name, extension):
-            work = one_step("Saving", partial(save, self._viewed.section(), path))
-            self.tasks.start(work, lambda _: self.tasks.say(f"Saved {path.name}."))
-
-    def _save_picture(self, section: Section, path: Path) -> None:
-        assert section.reviewed is not None
-        save_picture(
-            map_figure(section.slide, section.reviewed, self.workspace.display.scale), path
-        )
-
     def _choose_model(self) -> None:
         if folder := controls.ask_folder(self, "Choose a model folder"):
             self._load_model(folder)
@@ -301,12 +226,3 @@ class CellularityDock(Dock):
     def _load_model(self, folder: Path | None = None) -> None:
         work = one_step("Loading the model", partial(load_model, folder))
         self.tasks.start(work, self.workspace.set_model)
-
-
-def _save_table(section: Section, path: Path) -> None:
-    with atomic_path(path) as draft:
-        write_sheet(reviewed_tiles(section), draft)
-
-
-def _save_outlines(section: Section, path: Path) -> None:
-    write_outlines(section.outlines, path, section.slide)

@@ -22,7 +22,7 @@ from napari_ultra.scoring import ScoreMap, TileState, read_tile
 from napari_ultra.slides import UnreadableError
 from napari_ultra.ultra.readout import BIN_TC
 
-_PICTURE_PX = 128
+_PICTURE_PX = 116
 _FUSED, _SCORE, _REGRESSION, _BRANCH = "#3d9bd6", "#e8701a", "#009e73", "#8f8f8f"
 _WITHOUT_CURVES = {
     TileState.PENDING: "Not scored yet.",
@@ -79,8 +79,8 @@ class DistributionDock(Dock):
             interval = percent_range(score_map.tc_low[tile], score_map.tc_high[tile])
             mode = BIN_TC[np.argmax(score_map.curves[tile][0])]
             self._describe(
-                f"Model's score: {percent(score_map.tc[tile])}",
-                f"90% interval:\n{interval}\nMost likely: {percent(mode)}\n"
+                f"Score: {percent(score_map.tc[tile])}",
+                f"90% interval:\n{interval}\nPeak: {percent(mode)}\n"
                 f"Regression: {percent(score_map.regression[tile])}{review}",
             )
             self.plot.show_drawing(partial(_draw_tile, score_map, tile))
@@ -103,8 +103,8 @@ class DistributionDock(Dock):
         self.picture.setPixmap(QPixmap.fromImage(image))
 
     def _show_region(self, viewed: ViewedSlide) -> None:
-        region, score_map = viewed.regions()[self.workspace.region_index], viewed.reviewed_map()
-        assert score_map is not None
+        region, score_map = self.workspace.region, viewed.reviewed_map()
+        assert region is not None and score_map is not None
         counted = score_map.state == TileState.SCORED
         if not all(outline.excluded for outline in region.outlines):
             counted |= score_map.state == TileState.EMPTY
@@ -118,17 +118,24 @@ class DistributionDock(Dock):
 def _draw_tile(score_map: ScoreMap, tile: Tile, figure: Figure) -> None:
     axes = figure.add_subplot()
     fused, *branches = score_map.curves[tile].astype(float)
-    axes.axvspan(score_map.tc_low[tile], score_map.tc_high[tile], color=_SCORE, alpha=0.15, lw=0)
-    axes.fill_between(BIN_TC, fused, step="mid", color=_FUSED, lw=0, label="All branches")
+    axes.axvspan(
+        score_map.tc_low[tile],
+        score_map.tc_high[tile],
+        color=_SCORE,
+        alpha=0.15,
+        lw=0,
+        label="90% interval",
+    )
+    axes.fill_between(BIN_TC, fused, step="mid", color=_FUSED, lw=0, label="Combined")
     for index, (curve, dashes) in enumerate(zip(branches, cycle(("-", "--", ":")), strict=False)):
-        axes.plot(BIN_TC, curve, dashes, color=_BRANCH, lw=1, label=f"Branch {index + 1}")
+        axes.plot(BIN_TC, curve, dashes, color=_BRANCH, lw=0.7, label=f"Branch {index + 1}")
     axes.axvline(score_map.tc[tile], color=_SCORE, lw=1.8, label="Score")
     axes.axvline(score_map.regression[tile], color=_REGRESSION, lw=1.2, ls="--", label="Regression")
     axes.set(xlim=(-0.02, 1), ylim=(0, None), yticks=[], xlabel="Tumour cellularity")
     axes.set_ylabel("Probability")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    side = "upper right" if score_map.tc[tile] < 0.5 else "upper left"
-    axes.legend(loc=side, fontsize=7, handlelength=1.4, labelspacing=0.2, borderaxespad=0)
+    style = {"fontsize": 7, "handlelength": 1.3, "columnspacing": 0.8, "labelspacing": 0.15}
+    figure.legend(loc="outside upper center", ncols=3, handletextpad=0.4, borderpad=0, **style)
 
 
 def _draw_histogram(tc: np.ndarray, area_mm2: np.ndarray, figure: Figure) -> None:

@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QWidget
 
 from napari_ultra.export.colours import ColourScale
 
-_WIDTH, _MARGIN, _BAR = 270, 18, 10
+_WIDTH, _MARGIN, _BAR = 290, 24, 10
 
 
 class Legend(QWidget):

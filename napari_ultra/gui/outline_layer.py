@@ -51,7 +51,7 @@ def outline_layer_data(outlines: Sequence[Outline], slide_layer: Image | None) -
         "ndim": 2,
         "shape_type": "polygon",
         "features": _features(ledger, keys, holes),
-        "text": {"string": "label", "anchor": "upper_left", "color": OUTLINE_COLOUR, "size": 10},
+        "text": {"string": "label", "anchor": "upper_left", "color": OUTLINE_COLOUR, "size": 9},
         "edge_color": [outline_colour(outlines[key]) for key in keys] or OUTLINE_COLOUR,
         "face_color": "transparent",
         "opacity": 1,

@@ -1,7 +1,6 @@
 """Layers that docks draw over the current slide: a grid of colours, and lines."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from napari import Viewer
 from napari.layers import Image, Layer, Shapes
 from psygnal import Signal
 
-from napari_ultra.export.colours import OVERLAY_OPACITY, ColourScale
+from napari_ultra.export.colours import OUTLINE_COLOUR, OVERLAY_OPACITY, ColourScale
 from napari_ultra.gui.legend import Legend
 from napari_ultra.gui.slide_layer import METADATA_KEY, apply_settings, data_to_world, placement
 from napari_ultra.gui.window import canvas_widget
@@ -22,14 +21,8 @@ _LINE_SCREEN_PX = 2
 _OVERLAY_PIXELS = 250_000
 
 
-@dataclass
 class Decoration:
     """In a layer's metadata: it is neither a slide nor outlines."""
-
-    owner: "_Decorator"
-
-    def __deepcopy__(self, memo: Any) -> "Decoration":
-        return self
 
 
 def fit_line_width(layer: Shapes, viewer: Viewer) -> None:
@@ -77,7 +70,7 @@ class _Decorator:
     def _insert(self, layer: Layer, index: int) -> None:
         layers = self._workspace.viewer.layers
         active = layers.selection.active
-        layer.name, layer.metadata = self._name, {METADATA_KEY: Decoration(self)}
+        layer.name, layer.metadata = self._name, {METADATA_KEY: Decoration()}
         self._layer = layer
         layers.insert(index, layer)
         if active is not None:
@@ -200,7 +193,7 @@ class Marks(_Decorator):
             face_color="transparent",
         )
         if labels is not None:
-            self.layer.text = {"string": list(labels), "color": "#111111", "size": 10}
+            self.layer.text = {"string": list(labels), "color": OUTLINE_COLOUR, "size": 9}
         self.layer.editable = False
         self._keep_above_slide()
         self._fit_lines()

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 # The key of this plugin's entry in a layer's metadata.
 METADATA_KEY = "napari-ultra"
+PLACEMENT_EVENTS = ("scale", "translate", "rotate", "shear", "affine", "units", "data")
 
 LayerData = tuple[Any, dict[str, Any], str]
 

@@ -3,13 +3,19 @@
 napari has no public way to its canvas widget or main window, so only this module reaches in.
 """
 
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
 import numpy as np
 from napari import Viewer
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QSize, Qt
 from qtpy.QtWidgets import QWidget
 
 PLUGIN = "napari-ultra"
 DOCK_WIDTH = 320
+_LEFT_WIDTH = 270
+_LEAST_WINDOW = QSize(1366, 768)
+_CLICK_SLACK_PX = 4
 
 
 def canvas_widget(viewer: Viewer) -> QWidget:
@@ -31,6 +37,23 @@ def look_at(viewer: Viewer, points: np.ndarray, share: float) -> None:
     camera.zoom = share * min(np.array([canvas.height(), canvas.width()]) / (high - low))
 
 
+def on_click(viewer: Viewer, respond: Callable[[Sequence[float]], None]) -> None:
+    """Pass on the world (y, x) of each click that neither drags nor draws."""
+
+    def follow(viewer: Viewer, event: Any) -> Iterator[None]:
+        active, start = viewer.layers.selection.active, np.array(event.pos)
+        if event.button != 1 or viewer.dims.ndisplay != 2 or (active and active.mode != "pan_zoom"):
+            return
+        yield
+        while event.type == "mouse_move":
+            if np.abs(event.pos - start).max() > _CLICK_SLACK_PX:
+                return
+            yield
+        respond(event.position[-2:])
+
+    viewer.mouse_drag_callbacks.append(follow)
+
+
 def show_scale_bar(viewer: Viewer) -> None:
     viewer.canvas.overlays.scale_bar.visible = True
 
@@ -42,8 +65,11 @@ def show_dock(viewer: Viewer, name: str) -> QWidget:
     """
     main = viewer.window._qt_window
     is_new = f"{name} ({PLUGIN})" not in viewer.window.dock_widgets
-    frame, widget = viewer.window.add_plugin_dock_widget(PLUGIN, name, tabify=True)
+    frame, widget = viewer.window.add_plugin_dock_widget(
+        PLUGIN, name, tabify=name != "Distribution"
+    )
     if is_new and name == "Distribution":
+        main.addDockWidget(Qt.DockWidgetArea.LeftDockWidgetArea, frame)
         main.tabifyDockWidget(viewer.window._qt_viewer.dockLayerControls, frame)
     elif is_new:
         main.resizeDocks([frame], [DOCK_WIDTH], Qt.Orientation.Horizontal)
@@ -54,6 +80,13 @@ def show_dock(viewer: Viewer, name: str) -> QWidget:
 
 
 def arrange_docks(viewer: Viewer) -> None:
-    """Open every dock, with Cellularity and Distribution in front."""
-    for name in ("Cellularity", "Case", "MIL stability", "Distribution", "Cellularity"):
+    """Show the window with every dock open, and as much of it as can be left to the slide."""
+    main = viewer.window._qt_window
+    viewer.show()
+    main.resize(main.size().expandedTo(_LEAST_WINDOW).boundedTo(main.screen().availableSize()))
+    for name in ("Cellularity", "Case", "MIL stability", "Cellularity"):
         show_dock(viewer, name)
+    frame = show_dock(viewer, "Distribution").parent()
+    viewer.window._qt_viewer.dockLayerControls.hide()  # Wide, and the docks do its work.
+    main.resizeDocks([frame], [_LEFT_WIDTH], Qt.Orientation.Horizontal)
+    main.resizeDocks([frame], [main.height() // 2], Qt.Orientation.Vertical)

@@ -4,7 +4,7 @@ from napari_ultra.case.wording import percent, share_scored
 from napari_ultra.scoring import RegionScore, TileState
 
 # With a wider sampling interval than this, the running mean says too little to be shown.
-_WIDEST_USEFUL_INTERVAL = 0.3
+_WIDEST_USEFUL_INTERVAL = 0.15
 
 
 def percent_range(low: float, high: float) -> str:

@@ -1,11 +1,10 @@
 """What one viewer has open. Every dock reads it, changes it and listens to it."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
-import numpy as np
 import shapely
 from napari import Viewer
 from napari.layers import Image, Layer, Shapes
@@ -16,10 +15,12 @@ from napari_ultra.case.review import Tile
 from napari_ultra.errors import UltraError
 from napari_ultra.gui import outline_layer
 from napari_ultra.gui.map_display import MapDisplay
-from napari_ultra.gui.overlay import Decoration, fit_line_width
+from napari_ultra.gui.outlining import Outlining
+from napari_ultra.gui.overlay import Decoration
 from napari_ultra.gui.scorer import Scorer
 from napari_ultra.gui.slide_layer import (
     METADATA_KEY,
+    PLACEMENT_EVENTS,
     Opened,
     apply_settings,
     calibration,
@@ -27,14 +28,17 @@ from napari_ultra.gui.slide_layer import (
     slide_from_layer,
     slide_layer_data,
 )
-from napari_ultra.gui.viewed import ViewedSlide
-from napari_ultra.gui.window import canvas_to_world, canvas_widget, look_at, show_scale_bar
+from napari_ultra.gui.viewed import Region, ViewedSlide
+from napari_ultra.gui.window import (
+    canvas_to_world,
+    canvas_widget,
+    look_at,
+    on_click,
+    show_scale_bar,
+)
 from napari_ultra.scoring import Runtime, ScoreMap, load_runtime
 from napari_ultra.slides import Outline, Slide
 from napari_ultra.ultra.model import Model, load_model
-
-_PLACEMENT_EVENTS = ("scale", "translate", "rotate", "shear", "affine", "units", "data")
-_CLICK_SLACK_PX = 4
 
 # A workspace lives as long as its viewer, whose mouse callbacks hold it.
 _workspaces: "WeakValueDictionary[int, Workspace]" = WeakValueDictionary()
@@ -67,14 +71,14 @@ class Workspace:
         self._runtime: Runtime | None = None
         self._runtime_lock = threading.Lock()
         self._arranging = False
+        self.outlining = Outlining(self)
         self.scorer = Scorer(self)
         self.display = MapDisplay(self)
         for layer in list(viewer.layers):
             self._take(layer)
         viewer.layers.events.inserted.connect(self._on_inserted, position="last")
         viewer.layers.events.removed.connect(self._on_removed)
-        viewer.scene.camera.events.zoom.connect(self._fit_lines)
-        viewer.mouse_drag_callbacks.append(self._on_mouse)
+        on_click(viewer, self._on_click)
 
     @property
     def model(self) -> Model:
@@ -96,6 +100,11 @@ class Workspace:
 
     def find(self, fingerprint: str) -> ViewedSlide | None:
         return next((each for each in self.slides if each.slide.fingerprint == fingerprint), None)
+
+    def owner(self, layer: Layer) -> ViewedSlide | None:
+        """The slide whose image or outlines the layer shows."""
+        owners = (each for each in self.slides if layer in (each.layer, *each.outline_layers))
+        return next(owners, None)
 
     def add(
         self, slide: Slide, score_map: ScoreMap | None = None, outlines: Sequence[Outline] = ()
@@ -137,27 +146,18 @@ class Workspace:
         viewed.score_map = score_map
         if viewed is self.current:
             self.select_tile(None)
+            self.display.bring_to_front()
         self.scores_changed.emit(viewed)
 
     def set_outlines(self, viewed: ViewedSlide, outlines: Sequence[Outline]) -> None:
         """Replace all of a slide's outlines."""
-        layer = Layer.create(*outline_layer.outline_layer_data(outlines, viewed.layer))
-        old_layers, viewed.outline_layers = viewed.outline_layers, {}
-        for old in old_layers:
-            self._remove(old)
-        self._take_outlines(layer, viewed)
-        self.viewer.layers.append(layer)
+        self.outlining.replace(viewed, outlines)
 
     def draw_outline(self, class_name: str = "", mode: str = "add_polygon") -> None:
         """Let the user draw one outline on the current slide, with one of napari's Shapes tools."""
         if self.current is None:
             raise UltraError("Open a slide first.")
-        if not self.current.outline_layers:
-            self.set_outlines(self.current, ())
-        layer = list(self.current.outline_layers)[-1]
-        layer.visible = True
-        self.viewer.layers.selection.active = layer
-        outline_layer.start_drawing(layer, class_name, mode)
+        outline_layer.start_drawing(self.outlining.activate(self.current), class_name, mode)
         canvas_widget(self.viewer).setFocus()
 
     def select_tile(self, tile: Tile | None) -> None:
@@ -169,6 +169,10 @@ class Workspace:
         """The selected one of `current.regions()`."""
         in_range = self.current is not None and self._region_index < len(self.current.regions())
         return self._region_index if in_range else 0
+
+    @property
+    def region(self) -> Region | None:
+        return self.current.regions()[self.region_index] if self.current else None
 
     def select_region(self, index: int) -> None:
         self._region_index = index
@@ -204,8 +208,8 @@ class Workspace:
             return
         if isinstance(entry, Opened) or is_colour_image(layer):
             self._take_slide(layer)
-        elif isinstance(layer, Shapes) and self.current is not None and not self._owner(layer):
-            self._take_outlines(layer, self.current)
+        elif isinstance(layer, Shapes) and self.current is not None and not self.owner(layer):
+            self.outlining.take(layer, self.current)
 
     def _take_slide(self, layer: Image) -> None:
         opened = layer.metadata.get(METADATA_KEY) or Opened(slide_from_layer(layer))
@@ -213,25 +217,11 @@ class Workspace:
         viewed = ViewedSlide(opened.slide, layer, layer.units, score_map)
         self.slides.append(viewed)
         layer.events.visible.connect(self._on_visible)
-        for name in _PLACEMENT_EVENTS:
+        for name in PLACEMENT_EVENTS:
             layer.events[name].connect(self._on_slide_layer_changed)
         show_scale_bar(self.viewer)
         self.slides_changed.emit()
         self.show(viewed)
-
-    def _take_outlines(self, layer: Shapes, viewed: ViewedSlide) -> None:
-        outline_layer.adopt(layer)
-        viewed.outline_layers[layer] = []
-        if self.current is not None:
-            # A layer left in pixels would take the µm off the scale bar.
-            apply_settings(layer, {"units": self.current.units, "visible": viewed is self.current})
-        for name in (*_PLACEMENT_EVENTS, "features"):
-            layer.events[name].connect(self._on_shapes_changed)
-        self._read_outlines(viewed, layer)
-
-    def _owner(self, layer: Layer) -> ViewedSlide | None:
-        owners = (each for each in self.slides if layer in (each.layer, *each.outline_layers))
-        return next(owners, None)
 
     def _arrange(self) -> None:
         self._arranging = True
@@ -257,29 +247,8 @@ class Workspace:
         if viewed is self.current:
             self.go_to(viewed.image_box, share=0.95)
 
-    def _read_outlines(self, viewed: ViewedSlide, layer: Shapes) -> None:
-        others = (each for key, each in viewed.outline_layers.items() if key is not layer)
-        names = {outline.name for outlines in others for outline in outlines}
-        with layer.events.features.blocker(self._on_shapes_changed):
-            viewed.outline_layers[layer] = outline_layer.read_layer(layer, viewed.layer, names)
-        self._fit_lines()
-        self.outlines_changed.emit(viewed)
-
-    def _on_shapes_changed(self, event: Any) -> None:
-        layer, action = event.source, getattr(event, "action", "")
-        viewed = self._owner(layer)
-        if viewed is None or self._arranging or action in ("adding", "changing", "removing"):
-            return
-        if action == "removed":
-            outline_layer.note_removal(layer, event.data_indices)
-        ledger = layer.metadata[METADATA_KEY]
-        if action == "added" and ledger.draws_one:
-            ledger.draws_one = False
-            QTimer.singleShot(0, lambda: setattr(layer, "mode", "pan_zoom"))
-        self._read_outlines(viewed, layer)
-
     def _on_slide_layer_changed(self, event: Any) -> None:
-        viewed = self._owner(event.source)
+        viewed = self.owner(event.source)
         if viewed is None or self._arranging:
             return
         if event.type == "units":
@@ -288,59 +257,41 @@ class Workspace:
             viewed.slide = slide_from_layer(viewed.layer)
             self.set_scores(viewed, None)
         for layer in list(viewed.outline_layers):
-            self._read_outlines(viewed, layer)
+            self.outlining.read(layer, viewed)
         self._arrange()
 
     def _on_visible(self, event: Any) -> None:
-        viewed = self._owner(event.source)
+        viewed = self.owner(event.source)
         if viewed is not None and viewed.layer.visible and not self._arranging:
             self.show(viewed)
 
     def _on_removed(self, event: Any) -> None:
-        if viewed := self._owner(event.value):
+        if viewed := self.owner(event.value):
             self.scorer.stop_for(viewed)
             # Later: napari may be part of the way through removing several layers.
             QTimer.singleShot(0, self._tidy)
 
     def _tidy(self) -> None:
-        closed = [viewed for viewed in self.slides if viewed.layer not in self.viewer.layers]
+        layers = self.viewer.layers
+        closed = [viewed for viewed in self.slides if viewed.layer not in layers]
         for viewed in closed:
             self.slides.remove(viewed)
-            for layer in (viewed.layer, *viewed.outline_layers):
-                self._remove(layer)
+            for name in PLACEMENT_EVENTS:
+                viewed.layer.events[name].disconnect(self._on_slide_layer_changed)
+            viewed.layer.events.visible.disconnect(self._on_visible)
+            for layer in list(viewed.outline_layers):
+                self.outlining.release(layer, viewed)
         for viewed in self.slides:
-            for layer in [each for each in viewed.outline_layers if each not in self.viewer.layers]:
-                del viewed.outline_layers[layer]
-                self._remove(layer)
+            for layer in [each for each in viewed.outline_layers if each not in layers]:
+                self.outlining.release(layer, viewed)
                 self.outlines_changed.emit(viewed)
         if self.current in closed:
             self.show(self.slides[-1] if self.slides else None)
         if closed:
             self.slides_changed.emit()
 
-    def _remove(self, layer: Layer) -> None:
-        for slot in (self._on_visible, self._on_slide_layer_changed, self._on_shapes_changed):
-            for emitter in layer.events.emitters.values():
-                emitter.disconnect(slot)
-        if layer in self.viewer.layers:
-            self.viewer.layers.remove(layer)
-
-    def _fit_lines(self) -> None:
-        for layer in self.current.outline_layers if self.current else ():
-            fit_line_width(layer, self.viewer)
-
-    def _on_mouse(self, viewer: Viewer, event: Any) -> Iterator[None]:
-        """A click that neither drags nor draws selects a tile."""
-        active, start = viewer.layers.selection.active, np.array(event.pos)
-        if event.button != 1 or (active is not None and active.mode != "pan_zoom"):
-            return
-        yield
-        while event.type == "mouse_move":
-            if np.abs(event.pos - start).max() > _CLICK_SLACK_PX:
-                return
-            yield
+    def _on_click(self, point: Sequence[float]) -> None:
         if self.current is not None and self.current.score_map is not None:
-            x_px, y_px = self.current.to_px([event.position[-2:]])[0]
-            self.select_tile(self.current.score_map.grid.tile_at(x_px, y_px))
+            self.select_tile(self.current.score_map.grid.tile_at(*self.current.to_px([point])[0]))
             if self.tile is not None:
                 self.tile_chosen.emit()

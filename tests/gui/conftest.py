@@ -37,6 +37,7 @@ def viewer(_shared_viewer, qtbot):
     yield viewer
     workspace = workspace_of(viewer)
     viewer.window.remove_dock_widget("all")
+    viewer.window._qt_viewer.dockLayerControls.show()
     viewer.layers.clear()
     qtbot.waitUntil(lambda: not workspace.slides and not workspace.scorer.busy, timeout=60_000)
     if viewer.theme != "dark":

@@ -30,6 +30,12 @@ def centre(row, col, tile_px=TILE_UM):
     return (col + 0.5) * tile_px, (row + 0.5) * tile_px
 
 
+def over(rgba, under):
+    """The colour that uint8 RGBA makes over another."""
+    opacity = rgba[..., 3:] / 255
+    return rgba[..., :3] * opacity + np.asarray(under) * (1 - opacity)
+
+
 class PlantedRuntime:
     """Counts its tiles. After `pause_after(n)`, tile n + 1 waits for `resume`."""
 

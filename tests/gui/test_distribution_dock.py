@@ -15,7 +15,7 @@ def axes_of(dock):
 def test_a_click_on_a_tile_shows_its_picture_and_curves(user, scored_dock):
     user.click(centre(0, 2))
     dock = user.viewer.window.dock_widgets["Distribution (napari-ultra)"]
-    assert dock.title.text() == "Model's score: 40.0%"
+    assert dock.title.text() == "Score: 40.0%"
     assert "32.0% to 48.0%" in dock.facts.text()
     shown = dock.picture.pixmap().toImage().pixelColor(60, 60).getRgb()[:3]
     assert shown == tuple(planted_pixels()[128, 640])

@@ -20,7 +20,7 @@ def mismatch(drawn, meant):
 def test_each_tool_outlines_what_was_drawn(user, workspace, dock, tool):
     corners = [(100, 100), (700, 100), (700, 500), (100, 500)]
     meant = shapely.Polygon(corners)
-    dock.tool.setCurrentText(tool)
+    dock.outline_panel.tool.setCurrentText(tool)
     user.press(dock, "Draw")
     if tool == "Polygon":
         user.click_polygon(*corners)
@@ -39,7 +39,7 @@ def test_each_tool_outlines_what_was_drawn(user, workspace, dock, tool):
 
 def test_a_drawn_hole_is_left_out_of_the_mean(user, workspace, dock):
     workspace.set_outlines(workspace.current, [Outline("bed", shapely.box(0, 0, 512, 512))])
-    dock.tool.setCurrentText("Rectangle")
+    dock.outline_panel.tool.setCurrentText("Rectangle")
     user.press(dock, "Exclude")
     user.drag((-10, 256), (600, 600))
     user.press(dock, "Score outlines")
@@ -59,15 +59,15 @@ def test_outlines_with_holes_and_islands_come_back_exactly(workspace, dock):
 
 def test_editing_one_ring_keeps_the_hole_and_the_name(user, workspace, dock):
     workspace.set_outlines(workspace.current, [Outline("ring", RING, "Tumour bed")])
-    layer = user.viewer.layers["Outlines"]
-    layer.mode = "direct"
-    layer.selected_data = {0}
+    user.press(dock, "Edit")
     workspace.go_to(RING, share=0.6)
     user.drag((768, 768), (800, 700), (868, 768))
     (outline,) = workspace.current.outlines
     assert (outline.name, outline.class_name) == ("ring", "Tumour bed")
     assert outline.geometry.area == pytest.approx(RING.area + 100 * 768 / 2, rel=0.005)
     assert not outline.geometry.contains(shapely.Point(384, 384))
+    user.press(dock, "Edit")
+    assert user.viewer.layers["Outlines"].mode == "pan_zoom"
 
 
 def test_names_stay_with_their_shapes_when_one_is_deleted(user, workspace, dock):

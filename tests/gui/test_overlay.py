@@ -10,7 +10,7 @@ from napari_ultra.export.colours import CELLULARITY, UNCERTAINTY, ColourScale
 from napari_ultra.gui.overlay import GridOverlay
 from napari_ultra.scoring import TileState, new_score_map
 from napari_ultra.slides import Outline, slide_from_arrays
-from tests.gui.planted import PLANTED, centre, planted_pixels
+from tests.gui.planted import PLANTED, centre, over, planted_pixels
 
 
 def edges(line):
@@ -51,7 +51,10 @@ def test_no_state_without_a_score_looks_like_zero(user, workspace, scored_dock):
 
     tiles = [(0, 0), (1, 0), (0, 1), (0, 2), (0, 3)]
     zero, one, pending, *others = user.colours_at(*(centre(*tile) for tile in tiles))
-    np.testing.assert_allclose([zero, one], CELLULARITY.bar()[[0, -1], :3], atol=2)
+    np.testing.assert_allclose(
+        [zero, one], over(CELLULARITY.bar()[[0, -1]], planted_pixels()[[9, 300], 9]), atol=2
+    )
+    assert np.abs(zero - planted_pixels()[9, 9]).max() > 25
     np.testing.assert_allclose(pending, planted_pixels()[128, 384], atol=2)
     for colour in others:
         assert np.abs(CELLULARITY.bar()[:, :3] - colour).max(axis=1).min() > 40
@@ -64,13 +67,15 @@ def test_glass_is_coloured_only_where_it_counts(user, workspace, scored_dock):
     workspace.set_outlines(workspace.current, [Outline("bed", shapely.box(20, 20, 700, 740))])
     scored_dock.opacity.setValue(100)
     inside, outside = user.colours_at(centre(2, 2), centre(2, 3))
-    np.testing.assert_allclose([inside, outside], [CELLULARITY.bar()[0, :3], [245] * 3], atol=2)
+    np.testing.assert_allclose(
+        [inside, outside], [over(CELLULARITY.bar()[0], 245), [245] * 3], atol=2
+    )
 
 
 def test_the_uncertainty_map_shows_each_intervals_width(user, workspace, scored_dock):
     scored_dock.map_choice.setCurrentText("Uncertainty")
     scored_dock.opacity.setValue(100)
-    expected = UNCERTAINTY.rgba(np.array([0.4 * PLANTED[0, 3]]))[:, :3]
+    expected = over(UNCERTAINTY.over_tissue(0.4 * PLANTED[:1, 3]), planted_pixels()[9, 900])
     np.testing.assert_allclose(user.colours_at(centre(0, 3)), expected, atol=3)
     assert workspace.display.overlay.legend.scale == UNCERTAINTY
 

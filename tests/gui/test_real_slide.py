@@ -9,6 +9,7 @@ from PIL import Image
 
 from napari_ultra.export.colours import CELLULARITY
 from napari_ultra.slides import read_outlines
+from tests.gui.planted import over
 
 
 def test_a_pathologist_outlines_scores_inspects_and_saves(user, workspace, real_data, tmp_path):
@@ -20,7 +21,7 @@ def test_a_pathologist_outlines_scores_inspects_and_saves(user, workspace, real_
     assert [str(unit) for unit in user.viewer.layers.units] == ["micrometer"] * 2
 
     outlines = read_outlines(path.with_suffix(".regions.geojson"))
-    dock.tool.setCurrentText("Rectangle")
+    dock.outline_panel.tool.setCurrentText("Rectangle")
     for outline in outlines:
         left, top, right, bottom = outline.geometry.bounds
         user.press(dock, "Draw")
@@ -82,7 +83,8 @@ def _check_alignment(user, workspace, dock, path, row, col, tile_px):
     y, x = places[np.argmin(errors)]
     assert min(errors) < 6
 
-    colours = CELLULARITY.rgba(workspace.current.score_map.tc)[row - 1 : row + 1, col - 1 : col + 1]
+    tc = workspace.current.score_map.tc[row - 1 : row + 1, col - 1 : col + 1]
+    colours = CELLULARITY.over_tissue(tc)
     assert len(np.unique(colours.reshape(4, 4), axis=0)) > 2
-    around = overlay[np.ix_([y - 2, y + 1], [x - 2, x + 1])]
-    np.testing.assert_allclose(around, colours[..., :3], atol=2)
+    around = np.ix_([y - 2, y + 1], [x - 2, x + 1])
+    np.testing.assert_allclose(overlay[around], over(colours, tissue[around]), atol=3)
