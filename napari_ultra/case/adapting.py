@@ -16,8 +16,6 @@ from napari_ultra.slides import UnreadableError
 if TYPE_CHECKING:
     from napari_ultra.ultra.adapt import Adaptation
 
-# What `ultra.adapt` asks for, known here without importing torch.
-LEAST_TILES = 10
 # Neighbouring tiles look alike. With one slide, blocks of this many tiles a side are held out.
 _BLOCK_TILES = 4
 

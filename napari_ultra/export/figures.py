@@ -80,7 +80,7 @@ def tile_picture(section: Section, tile: Tile, size_px: int) -> np.ndarray | Non
     shares = width_px / grid.tile_width_px, height_px / grid.tile_height_px
     columns, rows = (max(1, round(size_px * share)) for share in shares)
     try:
-        return section.slide.read_region(*box, (columns, rows))
+        return section.slide.read_region(*box, (columns, rows), draft=True)
     except UnreadableError:
         return None
 

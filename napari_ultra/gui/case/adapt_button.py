@@ -4,13 +4,14 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from napari_ultra.case.adapting import LEAST_TILES, adapt_to_case, taught_tiles
+from napari_ultra.case.adapting import adapt_to_case, taught_tiles
 from napari_ultra.case.case import Case
 from napari_ultra.gui.case.page import Page
 from napari_ultra.gui.case.session import Session
 from napari_ultra.gui.controls import ask_folder, button, enable, label
 from napari_ultra.gui.tasks import TaskPanel
 from napari_ultra.progress import Progress, Work
+from napari_ultra.ultra.calibration import LEAST_TILES
 
 if TYPE_CHECKING:
     from napari_ultra.ultra.adapt import Adaptation

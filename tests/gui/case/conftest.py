@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QAbstractButton
+
+from napari_ultra.case.case import Case
+from napari_ultra.gui.case import autosave
+from napari_ultra.slides import write_slide
+from tests.case.planted import bed
+from tests.gui.planted import planted_pixels
+
+
+class Pathologist:
+    """Works the Case dock with the mouse and the keyboard."""
+
+    def __init__(self, user):
+        self.user, self.qtbot = user, user.qtbot
+        self.dock = user.open_dock("Case")
+
+    def turn_to(self, widget):
+        tabs = self.dock.tabs
+        for index in range(tabs.count()):
+            if tabs.widget(index) is widget or tabs.widget(index).isAncestorOf(widget):
+                at = tabs.tabBar().tabRect(index).center()
+                self.qtbot.mouseClick(tabs.tabBar(), Qt.MouseButton.LeftButton, pos=at)
+        self.user.settle()
+
+    def press(self, text, choosing=None):
+        if choosing is not None:
+            self.user.will_choose(choosing)
+        self.turn_to(self.user.button(self.dock, text))
+        self.user.press(self.dock, text)
+        self.user.wait_for(self.dock)
+
+    def enter(self, **texts):
+        for key, text in texts.items():
+            field = self.dock.rcb.fields[key]
+            self.turn_to(field)
+            field.selectAll()
+            self.qtbot.keyClick(field, Qt.Key.Key_Delete)
+            self.qtbot.keyClicks(field, text)
+        self.user.settle()
+
+    def keys(self, text):
+        """Type wherever the keyboard's focus is."""
+        for key in text:
+            focused = self.dock.window().focusWidget()
+            self.qtbot.keyClick(focused, Qt.Key.Key_Return if key == "\n" else key)
+            self.user.settle()
+
+    def why_not(self, text):
+        (button,) = [
+            each for each in self.dock.findChildren(QAbstractButton) if each.text() == text
+        ]
+        assert not button.isEnabled()
+        return button.toolTip()
+
+    @property
+    def result(self):
+        self.user.settle()
+        return "\n".join(
+            each.text() for each in (self.dock.headline, self.dock.details, self.dock.cautions)
+        )
+
+
+@pytest.fixture
+def pathologist(user, runtime, tmp_path, monkeypatch):
+    monkeypatch.setenv(autosave.FOLDER_VARIABLE, str(tmp_path / "autosave"))
+    pathologist = Pathologist(user)
+    yield pathologist
+    pathologist.dock.session.open(Case(), None, [])
+
+
+@pytest.fixture
+def second_path(tmp_path):
+    return write_slide(tmp_path / "second.tif", planted_pixels(np.array([[0.1, 0.3]])), 1.0)
+
+
+@pytest.fixture
+def worked(pathologist, user, workspace, planted_path):
+    """A scored bed over the planted slide's first row, 0, 20, 40 and 60%, with all entered."""
+    user.drop(planted_path)
+    workspace.set_outlines(workspace.current, [bed(0, 0, 4, 1)])
+    pathologist.press("Score beds")
+    pathologist.enter(d1_mm="20", d2_mm="5", in_situ="0", nodes="0")
+    pathologist.press("Accept proposal")
+    return pathologist

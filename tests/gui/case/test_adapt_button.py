@@ -1,0 +1,30 @@
+import re
+
+import pytest
+
+from napari_ultra.case.review import judge
+from napari_ultra.slides.sample import sample_slide_path
+from tests.case.planted import bed
+
+
+def test_adapting_shows_the_error_before_and_after(
+    pathologist, user, workspace, monkeypatch, tmp_path
+):
+    monkeypatch.delattr(workspace, "runtime")  # The real network.
+    user.drop(sample_slide_path())
+    viewed, model = workspace.current, workspace.model
+    workspace.set_outlines(viewed, [bed(6, 6, 10, 14)])
+    pathologist.press("Score beds")
+    assert "you have done 0" in pathologist.why_not("Adapt model…")
+    scores = viewed.score_map
+    tiles = sorted(scores.curves)
+    for tile in tiles:  # A laboratory that reads everything 20 points higher.
+        verdict = judge(scores, tile, "corrected", min(1, scores.tc[tile] + 0.2))
+        pathologist.dock.session.give_verdict(viewed, tile, verdict)
+    pathologist.press("Adapt model…", tmp_path)
+    outcome = pathologist.dock.review.adapt.outcome.text()
+    before, after = map(float, re.findall(r"\d+\.\d", outcome))
+    errors = [viewed.verdicts[tile].tc - scores.tc[tile] for tile in tiles]
+    assert before == pytest.approx(100 * sum(errors) / len(errors), abs=0.1) and after < before
+    assert workspace.model.folder == tmp_path / "adapted-1"
+    assert viewed.score_map.model.fingerprint == model.fingerprint

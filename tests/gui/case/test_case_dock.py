@@ -1,0 +1,156 @@
+import math
+from dataclasses import replace
+
+import pytest
+from lxml import html
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QAbstractButton, QApplication, QLineEdit
+
+from napari_ultra.export.marks import VERDICT_COLOURS
+from napari_ultra.slides import Outline
+from tests.case.planted import bed, tiles
+from tests.gui.planted import centre
+
+
+def rcb_of(cellularity, d1_mm=20, d2_mm=5):
+    return 1.4 * (cellularity * math.sqrt(d1_mm * d2_mm)) ** 0.17
+
+
+def corners(left, top, right, bottom):
+    return (left, top), (right, top), (right, bottom), (left, bottom)
+
+
+def test_a_two_slide_case_from_opening_to_the_report(
+    pathologist, user, workspace, planted_path, second_path, tmp_path
+):
+    pathologist.press("Add slides…", planted_path)
+    pathologist.press("Outline bed")
+    user.click_polygon(*corners(256, 128, 768, 384))  # Half each of 20, 40, 80 and 10%.
+    pathologist.press("Outline exclusion")
+    user.click_polygon(*corners(512, 60, 800, 256))  # The 40%.
+    pathologist.press("Add slides…", second_path)
+    pathologist.press("Outline bed")
+    user.click_polygon(*corners(128, 64, 384, 192))  # A quarter each of 10 and 30%.
+    assert "Score the beds" in pathologist.result
+    pathologist.press("Score beds")
+    pathologist.press("Next tile (N)")
+    assert (workspace.current.slide.name, workspace.tile) == ("planted.tif", (1, 1))
+    pathologist.keys("50\n")
+    pathologist.enter(in_situ="10", nodes="1", metastasis_mm="2,5")
+    assert pathologist.result.startswith("Provisional")
+    pathologist.press("Accept proposal")
+
+    cellularity = ((0.2 + 0.5 + 0.1) / 2 + (0.1 + 0.3) / 4) / 2
+    d1_mm = math.hypot(0.512, 0.256)
+    shown = pathologist.dock.headline.text()
+    expected = rcb_of(cellularity * 0.9, d1_mm, d1_mm / 2) + 2.5**0.17
+    assert float(shown.split()[1].rstrip(",")) == pytest.approx(expected, abs=0.005)
+    pathologist.press("Copy result")
+    assert QApplication.clipboard().text().startswith(shown)
+    pathologist.press("Report", tmp_path / "report")
+    page = html.parse(tmp_path / "report.html").getroot()
+    assert page.find_class("headline")[0].text == shown
+    assert [title.text for title in page.iter("h2")] == ["Regions", "planted.tif", "second.tif"]
+
+
+def test_verdicts_by_keyboard_change_the_means_at_once_and_undo(worked, workspace):
+    worked.press("Next tile (N)")
+    assert workspace.tile == (0, 3) and not workspace.display.overlay.visible
+    worked.keys("x")
+    assert "Cellularity 20.0%" in worked.result and workspace.tile == (0, 2)
+    worked.keys("150\na")  # Neither a correction, nor taken for consent to the model's value.
+    assert workspace.tile == (0, 2) and "from 0 to 100" in worked.dock.review.about.text()
+    worked.dock.review.entry.clear()
+    worked.keys("10\na")
+    assert "Cellularity 10.0%" in worked.result and "changed after" in worked.result
+    kinds = {tile: verdict.kind for tile, verdict in workspace.current.verdicts.items()}
+    assert kinds == {(0, 3): "excluded", (0, 2): "corrected", (0, 1): "accepted"}
+    assert workspace.current.score_map.tc[0, 2] == pytest.approx(0.4)
+    worked.keys("uu")
+    worked.qtbot.keyClick(worked.dock.review.entry, "z", Qt.KeyboardModifier.ControlModifier)
+    assert workspace.tile == (0, 3) and not workspace.current.verdicts
+    assert worked.result.startswith(f"RCB {rcb_of(0.3):.3f}")
+    worked.turn_to(worked.dock.rcb)
+    assert workspace.display.overlay.visible
+
+
+def test_a_clicked_tile_is_corrected_marked_and_counted_in_both_docks(worked, user, workspace):
+    worked.turn_to(worked.dock.review)
+    user.click(centre(0, 1))
+    worked.keys("100\n")
+    assert workspace.tile == (0, 1) and "Cellularity 50.0%" in worked.result
+    across_frame = user.colours_at(*[(256 * 1.05 + step, 60) for step in range(-2, 3)])
+    red = tuple(bytes.fromhex(VERDICT_COLOURS["corrected"][1:]))
+    assert abs(across_frame - red).sum(axis=1).min() < 30
+    assert user.table(user.open_dock("Cellularity"))["bed"][0] == "50.0%"
+
+
+def test_an_edited_outline_does_not_keep_its_accepted_number(worked, workspace):
+    workspace.set_outlines(workspace.current, [bed(0, 0, 4, 2)])
+    assert worked.result.startswith("Provisional")
+    assert "changed after" in worked.result and "not fully scored: only 50%" in worked.result
+    worked.press("Score beds")
+    worked.press("Accept proposal")
+    assert worked.result.startswith(f"RCB {rcb_of(3.4 / 8):.3f}")
+
+
+def test_two_models_give_no_number_until_the_beds_are_scored_again(
+    worked, user, workspace, second_path, model
+):
+    calibration = model.description.calibration.model_copy(update={"scale": 9.0})
+    description = model.description.model_copy(update={"name": "other", "calibration": calibration})
+    workspace.set_model(replace(model, description=description))
+    user.drop(second_path)
+    workspace.set_outlines(workspace.current, [bed(0, 0, 2, 1)])
+    workspace.scorer.start([(workspace.current, ())], worked.dock.tasks)
+    user.wait_for(worked.dock)
+    assert worked.result.startswith("No RCB yet") and "different models" in worked.why_not(
+        "Copy result"
+    )
+    user.will_answer(True)
+    worked.press("Score beds")
+    assert worked.result.startswith(f"Provisional RCB {rcb_of(1.6 / 6):.3f}")
+
+
+@pytest.mark.parametrize(
+    ("key", "text"), [("d1_mm", "2x"), ("cellularity", "150"), ("nodes", "1.5")]
+)
+def test_a_mistyped_entry_gives_no_number(worked, key, text):
+    worked.enter(**{key: text})
+    assert worked.result.startswith("No RCB yet")
+    for button in ("Copy result", "Report", "Save"):
+        assert "must be a" in worked.why_not(button)
+
+
+def test_an_outline_counts_once_it_is_called_a_bed(worked, user, workspace):
+    workspace.set_outlines(workspace.current, [Outline("Region 1", tiles(2, 0, 4, 1))])
+    assert "Outline the tumour bed" in worked.result
+    tree = worked.dock.beds.tree
+    worked.turn_to(tree)
+    at = tree.visualItemRect(tree.topLevelItem(0).child(0)).center()
+    worked.qtbot.mouseClick(tree.viewport(), Qt.MouseButton.LeftButton, pos=at)
+    worked.press("Is bed")
+    assert "Cellularity 50.0%" in worked.result
+
+
+def test_the_dock_fits_and_every_control_explains_itself(worked, workspace):
+    workspace.set_outlines(workspace.current, [bed(0, 0, 4, 2)])  # Two cautions.
+    dock = worked.dock
+    for index in range(dock.tabs.count()):
+        worked.turn_to(dock.tabs.widget(index))
+        assert dock.scroll_area.horizontalScrollBar().maximum() == 0
+        assert dock.scroll_area.verticalScrollBar().maximum() == 0
+    controls = [
+        *(each for each in dock.findChildren(QAbstractButton) if each.text()),
+        *dock.findChildren(QLineEdit),
+        dock.beds.tree,
+        dock.review.list,
+    ]
+    assert [control for control in controls if not control.toolTip()] == []
+
+
+def test_the_case_outlives_its_dock(worked, user):
+    result = worked.result
+    user.close_dock(worked.dock)
+    worked.dock = user.open_dock("Case")
+    assert worked.result == result and worked.dock.rcb.fields["d1_mm"].text() == "20"

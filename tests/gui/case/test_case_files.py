@@ -1,0 +1,125 @@
+import csv
+import shutil
+
+import numpy as np
+import pytest
+import tifffile
+
+from napari_ultra.case.case_file import load_case
+from napari_ultra.errors import UltraError
+from napari_ultra.gui.case import autosave
+from napari_ultra.slides import write_slide
+from tests.case.planted import bed
+from tests.gui.planted import planted_pixels
+
+
+@pytest.fixture
+def saved(worked, tmp_path):
+    worked.press("Next tile (N)")
+    worked.keys("20\n")
+    worked.press("Accept proposal")
+    worked.press("Save", tmp_path / "p")
+    return tmp_path / "p.ultracase"
+
+
+def test_a_dropped_case_is_as_it_was_without_scoring(worked, saved, user, workspace, runtime):
+    result, tiles, before = worked.result, runtime.tiles, workspace.current.section()
+    assert worked.dock.files.state.text() == "Saved"
+    worked.press("New")
+    assert not workspace.slides and worked.dock.rcb.fields["d1_mm"].text() == ""
+    user.drop(saved)
+    after = workspace.current.section()
+    assert (worked.result, runtime.tiles) == (result, tiles)
+    assert (after.outlines, after.verdicts) == (before.outlines, before.verdicts)
+    assert (worked.dock.files.state.text(), worked.dock.rcb.fields["d1_mm"].text()) == (
+        "Saved",
+        "20",
+    )
+    assert workspace.display.overlay.visible
+
+
+def test_unsaved_work_survives_a_refusal_and_a_bad_file(worked, saved, user, tmp_path):
+    worked.enter(d1_mm="33")
+    result = worked.result
+    user.will_answer(False)
+    user.drop(saved)
+    user.will_answer(True)
+    (tmp_path / "bad.ultracase").write_text("no zip")
+    user.drop(tmp_path / "bad.ultracase")
+    assert "damaged" in worked.dock.tasks.message.text() and worked.result == result
+
+
+@pytest.mark.parametrize("by_search", [True, False])
+def test_a_moved_slide_is_found_again(
+    worked, saved, user, workspace, planted_path, tmp_path, by_search
+):
+    result = worked.result
+    worked.press("New")
+    (tmp_path / "archive").mkdir()
+    moved = shutil.copy(planted_path, tmp_path / "archive" / "renamed.tif")
+    write_slide(planted_path, planted_pixels(np.array([[0.5]])), 1.0)
+    user.drop(saved)
+    assert "different slide under the same name" in worked.dock.files.missing_text.text()
+    assert not workspace.slides and worked.result == result
+    if by_search:
+        worked.press("Find slides…", tmp_path / "archive")
+    else:
+        user.drop(moved)
+    assert worked.result == result and len(workspace.current.verdicts) == 1
+    assert not worked.dock.files.missing_text.isVisible()
+    worked.press("Save")
+    assert [section.path for section in load_case(saved).sections] == [moved]
+
+
+def test_autosave_recovers_from_a_crash(worked, monkeypatch, tmp_path):
+    monkeypatch.setattr(autosave, "DELAY_S", 0)
+    worked.enter(d1_mm="7")
+    result, folder = worked.result, autosave.autosave_folder()
+
+    def is_copied():
+        return [load_case(path).entries.d1_mm for path in folder.glob("[!.]*.ultracase")] == [7]
+
+    worked.qtbot.waitUntil(is_copied, timeout=30_000)
+    assert autosave.abandoned_copies() == [], "a living window's copy is not offered"
+    # All that a crash leaves is the copy, which nobody holds.
+    shutil.copy(next(folder.glob("*.ultracase")), folder / "crashed.ultracase")
+    worked.user.will_answer(True)
+    worked.press("New")
+    worked.press("Recover")
+    assert worked.result == result and worked.dock.files.state.text() == "Not saved"
+    worked.press("Save", tmp_path / "recovered")
+    assert not list(folder.iterdir())
+
+
+def test_the_next_patient_inherits_neither_entries_nor_file(
+    worked, saved, user, viewer, second_path
+):
+    worked.enter(nodes="3")
+    viewer.layers.clear()
+    user.settle()
+    user.drop(second_path)
+    assert worked.dock.rcb.fields["nodes"].text() == "" and worked.dock.session.path is None
+    (copy,) = autosave.abandoned_copies()
+    assert load_case(copy).entries.nodes == 3
+
+
+def test_save_layers_exports_the_reviewed_map(worked, saved, viewer, tmp_path):
+    viewer.layers.save(str(tmp_path / "map.ome.tif"), plugin="napari-ultra")
+    np.testing.assert_allclose(tifffile.imread(tmp_path / "map.ome.tif")[0, 0], [0, 0.2, 0.4, 0.2])
+    viewer.layers.save(str(tmp_path / "p.case.csv"))
+    with (tmp_path / "p.case.csv").open() as file:
+        assert float(next(csv.DictReader(file))["cellularity"]) == pytest.approx(0.2)
+    with pytest.raises(UltraError, match="it exists"):
+        viewer.layers.save(str(tmp_path / "p.case.csv"))
+
+
+def test_a_typed_pixel_size_is_restored(pathologist, user, workspace, tmp_path):
+    user.drop(write_slide(tmp_path / "bare.tif", planted_pixels(), None))
+    workspace.set_pixel_size(workspace.current, 1.0)
+    workspace.set_outlines(workspace.current, [bed(0, 0, 4, 1)])
+    pathologist.press("Score beds")
+    pathologist.press("Save", tmp_path / "p")
+    pathologist.press("New")
+    pathologist.press("Open…", tmp_path / "p.ultracase")
+    assert "Cellularity 30.0%" in pathologist.result
+    assert workspace.current.score_map.belongs_to(workspace.current.slide)
