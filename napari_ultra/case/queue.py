@@ -15,8 +15,8 @@ FOCUS_TC = 0.05
 MOSTLY_EMPTY_SHARE = 0.2
 QUEUE_LENGTH = 50
 
-SUSPECTED_FOCUS = "Suspected focus"
-UNCERTAIN = "Uncertain"
+SUSPECTED_FOCUS = "suspected focus"
+UNCERTAIN = "uncertain"
 
 
 @dataclass(frozen=True)

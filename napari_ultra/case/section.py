@@ -26,6 +26,13 @@ def is_bed(outline: Outline) -> bool:
     return words.strip(" ()0123456789") in _BED_WORDS
 
 
+def kept_area(score: RegionScore) -> tuple[float, float]:
+    """The area in mm² and its coverage, without the excluded tiles: they await no score."""
+    area_mm2 = sum(mm2 for state, mm2 in score.state_mm2.items() if state != TileState.EXCLUDED)
+    known_mm2 = score.state_mm2[TileState.SCORED] + score.state_mm2[TileState.EMPTY]
+    return area_mm2, known_mm2 / area_mm2 if area_mm2 else 0.0
+
+
 class SlideIdentity(Strict):
     """Enough to know a slide again, and to work the case while its file is out of reach."""
 

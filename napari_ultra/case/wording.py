@@ -106,9 +106,10 @@ def findings(case: Case, assessment: Assessment) -> dict[str, str]:
         slides = assessment.slides_with_beds
         found["Proposal"] = f"{proposal_text(proposal)} on {slides} slide{'s' * (slides > 1)}"
         found["Model"] = f"{proposal.model_name} ({proposal.model_fingerprint})"
-    if kinds := [v.kind for s in case.sections for v in s.standing_verdicts.values()]:
+    if case.scored:
+        kinds = [v.kind for s in case.sections for v in s.standing_verdicts.values()]
         counts = (f"{kinds.count(kind)} {kind}" for kind in sorted(set(kinds)))
-        found["Tiles reviewed"] = ", ".join(counts)
+        found["Tiles reviewed"] = ", ".join(counts) or "none"
     return found
 
 

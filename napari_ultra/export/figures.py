@@ -7,7 +7,7 @@ from matplotlib.ticker import PercentFormatter
 from napari_ultra.case.review import Tile
 from napari_ultra.case.section import Section
 from napari_ultra.export.colours import CELLULARITY
-from napari_ultra.export.marks import Line, diameter_lines, verdict_frames
+from napari_ultra.export.marks import Line, diameter_lines, verdict_lines
 from napari_ultra.export.picture import map_figure, slide_figure
 from napari_ultra.scoring import TileState
 from napari_ultra.slides import UnreadableError
@@ -17,9 +17,9 @@ _HISTOGRAM_EDGES_PCT = (0, 1, 2, 5, 10, 20, 30, 40, 60, 80, 100)
 
 
 def section_figure(section: Section) -> Figure:
-    """The reviewed map on its slide, with a frame round each tile that has a verdict."""
+    """The reviewed map on its slide, with a mark on each tile that has a verdict."""
     assert section.reviewed is not None
-    return _marked(map_figure(section.slide, section.reviewed), verdict_frames(section))
+    return _marked(map_figure(section.slide, section.reviewed), verdict_lines(section))
 
 
 def overview_figure(section: Section) -> Figure:
@@ -37,14 +37,14 @@ def histogram_figure(section: Section) -> Figure | None:
     edges = np.array(_HISTOGRAM_EDGES_PCT) / 100
     counted = area_mm2 > 0
     bands_mm2, _ = np.histogram(section.reviewed.tc[counted], edges, weights=area_mm2[counted])
-    figure = Figure(figsize=(7.5, 1.9), layout="constrained")
+    figure = Figure(figsize=(4.2, 2.5), layout="constrained")
     axes = figure.subplots()
     colours = CELLULARITY.rgba((edges[:-1] + edges[1:]) / 2) / 255
     shares = bands_mm2 / bands_mm2.sum()
     axes.bar(range(len(shares)), shares, 1, align="edge", color=colours, edgecolor="#555555")
-    axes.set_xticks(range(len(edges)), [f"{edge}%" for edge in _HISTOGRAM_EDGES_PCT])
+    axes.set_xticks(range(len(edges)), [*map(str, _HISTOGRAM_EDGES_PCT)])
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    axes.set(xlabel="Cellularity of the tile", ylabel="Share of area", xlim=(0, len(shares)))
+    axes.set(xlabel="Cellularity of the tile, %", ylabel="Share of area", xlim=(0, len(shares)))
     axes.spines[["top", "right"]].set_visible(False)
     return figure
 

@@ -7,9 +7,24 @@ import numpy as np
 from napari_ultra.case.section import Section
 
 DIAMETER_COLOUR = "#0050d0"
-VERDICT_COLOURS = {"accepted": "#009e73", "corrected": "#d00000", "excluded": "#000000"}
-# Frames lie inside their tiles, so that neighbours and the selected tile's frame stay distinct.
-_INSET = 0.05
+
+
+@dataclass(frozen=True)
+class Mark:
+    """Marks differ in shape as well as colour. The strokes are (x, y) in shares of the tile."""
+
+    symbol: str
+    colour: str
+    strokes: list[list[tuple[float, float]]]
+
+
+VERDICT_MARKS = {
+    "accepted": Mark("✓", "#007a58", [[(0.08, 0.25), (0.2, 0.4), (0.42, 0.08)]]),
+    "corrected": Mark(
+        "□", "#d00000", [[(0.05, 0.05), (0.95, 0.05), (0.95, 0.95), (0.05, 0.95), (0.05, 0.05)]]
+    ),
+    "excluded": Mark("×", "#000000", [[(0.1, 0.1), (0.9, 0.9)], [(0.9, 0.1), (0.1, 0.9)]]),
+}
 
 
 @dataclass(frozen=True)
@@ -26,12 +41,14 @@ def diameter_lines(section: Section) -> list[Line]:
     ]
 
 
-def verdict_frames(section: Section) -> list[Line]:
-    if section.score_map is None:
-        return []
-    ring = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)]) * (1 - 2 * _INSET) + _INSET
-    frames = []
+def verdict_lines(section: Section) -> list[Line]:
+    lines = []
     for tile, verdict in section.standing_verdicts.items():
+        assert section.score_map is not None
         x_px, y_px, *size_px = section.score_map.grid.box(*tile)
-        frames.append(Line((x_px, y_px) + ring * size_px, VERDICT_COLOURS[verdict.kind]))
-    return frames
+        mark = VERDICT_MARKS[verdict.kind]
+        lines += [
+            Line(np.multiply(each, size_px) + np.array([x_px, y_px]), mark.colour)
+            for each in mark.strokes
+        ]
+    return lines

@@ -13,13 +13,12 @@ from shapely.geometry.base import BaseGeometry
 
 from napari_ultra.case.section import Section
 from napari_ultra.export.colours import CELLULARITY
-from napari_ultra.export.sheets import reviewed_tiles
+from napari_ultra.export.sheets import measurements, reviewed_tiles
 from napari_ultra.scoring import ScoreMap
 from napari_ultra.scoring.regions import excluded_area
 from napari_ultra.slides import enclosed_area
 
 _TILE_MEASUREMENTS = ("tc", "tc_low", "tc_high", "model_tc", "bed_mm2")
-_REGION_MEASUREMENTS = ("mean_tc", "tc_low", "tc_high", "area_mm2", "coverage")
 
 
 def area_above(score_map: ScoreMap, threshold: float) -> BaseGeometry:
@@ -51,7 +50,7 @@ def write_geojson(section: Section, path: Path, threshold: float) -> None:
     scores = dict(reviewed.region_scores(section.outlines))
     for outline in section.outlines:
         score = scores.get(outline)
-        measured = {name: getattr(score, name) for name in _REGION_MEASUREMENTS} if score else {}
+        measured = measurements(score) if score else {}
         kind = {"classification": {"name": outline.class_name}} if outline.class_name else {}
         add(outline.geometry, measured, objectType="annotation", name=outline.name, **kind)
     if not (above := area_above(reviewed, threshold)).is_empty:

@@ -17,11 +17,11 @@ from napari_ultra.case.assessment import assess
 from napari_ultra.case.case import Case
 from napari_ultra.case.section import Section
 from napari_ultra.export import figures
-from napari_ultra.export.marks import VERDICT_COLOURS
+from napari_ultra.export.marks import VERDICT_MARKS
 from napari_ultra.export.sheets import region_rows
 
 _EXAMPLE_PX = 384
-_VERDICT_PX = 128
+_VERDICT_PX = 192
 
 
 def write_report(case: Case, path: Path) -> None:
@@ -40,7 +40,7 @@ def write_report(case: Case, path: Path) -> None:
         range_text=wording.range_text(assessment),
         cautions=wording.cautions(assessment),
         findings=wording.findings(case, assessment),
-        verdict_colours=VERDICT_COLOURS,
+        marks=VERDICT_MARKS,
         slides=[_slide(section, label) for section, label in case.labels.items()],
     )
     path.write_text(page, encoding="utf-8")

@@ -10,7 +10,7 @@ from napari_ultra import __version__
 from napari_ultra.case.assessment import assess
 from napari_ultra.case.case import Case
 from napari_ultra.case.rcb import rcb_class
-from napari_ultra.case.section import Section, is_bed
+from napari_ultra.case.section import Section, is_bed, kept_area
 from napari_ultra.case.wording import cautions
 from napari_ultra.scoring import RegionScore, TileState, tiles_table
 from napari_ultra.tables import spreadsheet_text
@@ -102,18 +102,20 @@ def write_sheet(table: pd.DataFrame, path: Path) -> None:
     table.assign(**safe).to_csv(path, index=False, float_format="%.10g")
 
 
-def _region_row(name: str, class_name: str, kind: str, score: RegionScore) -> dict[str, Any]:
+def measurements(score: RegionScore) -> dict[str, float | None]:
+    area_mm2, coverage = kept_area(score)
     return {
-        "name": name,
-        "class": class_name,
-        "kind": kind,
         "mean_tc": score.mean_tc,
         "tc_low": score.tc_low,
         "tc_high": score.tc_high,
-        "area_mm2": score.area_mm2,
-        "coverage": score.coverage,
+        "area_mm2": area_mm2,
+        "coverage": coverage,
         "excluded_tiles_mm2": score.state_mm2[TileState.EXCLUDED],
     }
+
+
+def _region_row(name: str, class_name: str, kind: str, score: RegionScore) -> dict[str, Any]:
+    return {"name": name, "class": class_name, "kind": kind, **measurements(score)}
 
 
 def _origin(case: Case, section: Section) -> dict[str, str]:

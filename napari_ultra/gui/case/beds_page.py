@@ -6,15 +6,16 @@ from functools import partial
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QCheckBox, QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
-from napari_ultra.case.section import BED_CLASS, Section, is_bed
-from napari_ultra.case.wording import percent, share_scored
+from napari_ultra.case.section import BED_CLASS, Section, is_bed, kept_area
+from napari_ultra.case.wording import share_scored
 from napari_ultra.gui.case.page import Page
 from napari_ultra.gui.case.session import Session
 from napari_ultra.gui.controls import ask_open_paths, button, confirm, enable, row, set_tooltip
 from napari_ultra.gui.reader import open_path
 from napari_ultra.gui.scorer import Job
 from napari_ultra.gui.tasks import TaskPanel
-from napari_ultra.scoring import RegionScore, TileState
+from napari_ultra.gui.wording import mean_text
+from napari_ultra.scoring import RegionScore
 from napari_ultra.slides import EXCLUDED_CLASS, Outline
 
 _NUMBER_WIDTH = 52
@@ -37,7 +38,7 @@ class BedsPage(Page):
             ),
         )
         self.tree = QTreeWidget()
-        self.tree.setHeaderLabels(["Slide", "Bed", "mm²", "Scored"])
+        self.tree.setHeaderLabels(["Slide", "Mean", "mm²", "Scored"])
         self.tree.setIndentation(10)
         self.tree.setMinimumHeight(100)
         self.tree.setItemsExpandable(False)
@@ -190,11 +191,7 @@ def _key(section: Section, outline: Outline) -> tuple[str, object]:
 
 
 def _cells(score: RegionScore | None) -> list[str]:
-    """Excluded tiles are no part of the area, so they do not count as unscored."""
     if score is None:
         return ["–", "", "0%"]
-    area_mm2 = score.area_mm2 - score.state_mm2[TileState.EXCLUDED]
-    if area_mm2 <= 0:
-        return ["–", "0", ""]
-    mean = "–" if score.mean_tc is None else percent(score.mean_tc)
-    return [mean, f"{area_mm2:.2f}", share_scored(score.coverage * score.area_mm2 / area_mm2)]
+    area_mm2, coverage = kept_area(score)
+    return [mean_text(score), f"{area_mm2:.2f}", share_scored(coverage)]

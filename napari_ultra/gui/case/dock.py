@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QApplication, QTabWidget
 from napari_ultra.case import wording
 from napari_ultra.case.assessment import Assessment, assess
 from napari_ultra.case.section import Section
-from napari_ultra.export.marks import diameter_lines, verdict_frames
+from napari_ultra.export.marks import diameter_lines, verdict_lines
 from napari_ultra.gui.case.beds_page import BedsPage
 from napari_ultra.gui.case.export_page import ExportPage
 from napari_ultra.gui.case.file_bar import FileBar
@@ -55,6 +55,7 @@ class CaseDock(Dock):
         self._soon = QTimer(self)
         self._soon.setSingleShot(True)
         self._soon.timeout.connect(self._refresh)
+        self.tabs.currentChanged.connect(lambda: self._refresh_soon())
         self._is_closed = False
         self.on_close(lambda: setattr(self, "_is_closed", True))
         for signal in (session.changed, self.tasks.changed, self.workspace.scoring_changed):
@@ -100,9 +101,10 @@ class CaseDock(Dock):
         enable(self.copy, assessment.needed or None)
 
     def _draw_marks(self, section: Section | None) -> None:
-        marked = (section.diameters, section.standing_verdicts) if section else ()
+        is_reviewing = self.tabs.currentWidget() is self.review  # Diameters would cross the tile.
+        marked = (is_reviewing or section.diameters, section.standing_verdicts) if section else ()
         if section and marked != self._marked:
-            lines = diameter_lines(section) + verdict_frames(section)
+            lines = verdict_lines(section) + ([] if is_reviewing else diameter_lines(section))
             points, colours = [line.points_px for line in lines], [line.colour for line in lines]
             self._marks.show(points, colours)
         self._marked = marked

@@ -114,7 +114,7 @@ class ReviewPage(Page):
             reviewed = queued.section.reviewed
             assert reviewed is not None
             tc = percent(reviewed.tc[queued.tile])
-            self.list.addItem(f"{queued.reason}, {tc}, {queued.section.name}")
+            self.list.addItem(f"{tc} · {queued.reason} · {queued.section.name}")
         self.adapt.refresh()
         self._refresh_controls()
 

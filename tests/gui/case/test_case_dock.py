@@ -6,7 +6,7 @@ from lxml import html
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractButton, QApplication, QLineEdit
 
-from napari_ultra.export.marks import VERDICT_COLOURS
+from napari_ultra.export.marks import VERDICT_MARKS
 from napari_ultra.slides import Outline
 from tests.case.planted import bed, tiles
 from tests.gui.planted import centre
@@ -80,7 +80,7 @@ def test_a_clicked_tile_is_corrected_marked_and_counted_in_both_docks(worked, us
     worked.keys("100\n")
     assert workspace.tile == (0, 1) and "Cellularity 50.0%" in worked.result
     across_frame = user.colours_at(*[(256 * 1.05 + step, 60) for step in range(-2, 3)])
-    red = tuple(bytes.fromhex(VERDICT_COLOURS["corrected"][1:]))
+    red = tuple(bytes.fromhex(VERDICT_MARKS["corrected"].colour[1:]))
     assert abs(across_frame - red).sum(axis=1).min() < 30
     assert user.table(user.open_dock("Cellularity"))["bed"][0] == "50.0%"
 
@@ -112,14 +112,18 @@ def test_two_models_give_no_number_until_the_beds_are_scored_again(
     assert worked.result.startswith(f"Provisional RCB {rcb_of(1.6 / 6):.3f}")
 
 
-@pytest.mark.parametrize(
-    ("key", "text"), [("d1_mm", "2x"), ("cellularity", "150"), ("nodes", "1.5")]
-)
-def test_a_mistyped_entry_gives_no_number(worked, key, text):
-    worked.enter(**{key: text})
-    assert worked.result.startswith("No RCB yet")
-    for button in ("Copy result", "Report", "Save"):
-        assert "must be a" in worked.why_not(button)
+def test_a_mistyped_entry_gives_no_number(worked):
+    for key, wrong, right in (
+        ("d1_mm", "2x", "20"),
+        ("cellularity", "150", "5 %"),
+        ("nodes", "1.5", "0"),
+    ):
+        worked.enter(**{key: wrong})
+        assert worked.result.startswith("No RCB yet")
+        for button in ("Copy result", "Report", "Save"):
+            assert "must be a" in worked.why_not(button)
+        worked.enter(**{key: right})
+    assert worked.result.startswith(f"RCB {rcb_of(0.05):.3f}") and "typed" in worked.result
 
 
 def test_an_outline_counts_once_it_is_called_a_bed(worked, user, workspace):
