@@ -55,7 +55,7 @@ def _fields() -> list[tuple[bool, int, int]]:
     for y_px in range(0, layout.HEIGHT_PX - _FIELD_PX, step):
         for x_px in range(0, layout.WIDTH_PX - _FIELD_PX, step):
             box = shapely.box(x_px, y_px, x_px + _FIELD_PX, y_px + _FIELD_PX)
-            if layout.SECTION.contains(box) and not layout.FAT.contains(box.centroid):
+            if layout.SECTION.contains(box):
                 radii = min(
                     box.distance(shapely.Point(x, y)) / radius
                     for x, y, radius, _ in layout.TUMOUR_FOCI

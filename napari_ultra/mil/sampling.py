@@ -66,8 +66,9 @@ def draw_subsamples(
     until the others have been used.
     """
     patient_of, kinds = _patient_kinds(labels, patients)
-    fewest = 1 if (kinds == _BOTH).any() else 2
-    size = max(fewest, min(round(fraction * len(kinds)), len(kinds) - 1))
+    # One patient is enough only if there are two to choose from who have both classes.
+    fewest = 1 if (kinds == _BOTH).sum() > 1 else 2
+    size = min(max(fewest, min(round(fraction * len(kinds)), len(kinds) - 1)), len(kinds))
     distinct: dict[bytes, np.ndarray] = {}
     for _ in range(_TRIES * count):
         order = rng.permutation(len(kinds))

@@ -21,7 +21,7 @@ from napari_ultra.mil.sampling import check_patients
 from napari_ultra.mil.sources import BagSource, distinct_names
 from napari_ultra.progress import Progress, Work
 from napari_ultra.scoring import SlideRecord, TileGrid, read_tile
-from napari_ultra.scoring.pipeline import _tiles_with_tissue as tiles_with_tissue
+from napari_ultra.scoring.pipeline import tiles_with_tissue
 from napari_ultra.scoring.score_map import MAX_TILES
 from napari_ultra.scoring.threads import map_ahead
 from napari_ultra.slides import Slide, UnreadableError, detect_tissue, is_glass
@@ -160,9 +160,9 @@ def _cached(
     facts = (_CACHE_VERSION, slide.fingerprint, slide.spacing_um, tile_um, describer.cache_key)
     key = hashlib.sha256(repr(facts).encode() + (b"" if area is None else area.wkb))
     path = cache_folder() / f"{key.hexdigest()[:32]}.npz"
-    with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
-        with path.open("rb") as file, np.load(file) as stored:
-            return _Described(stored["tiles"], stored["features"])
+    missing_or_damaged = suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)
+    with missing_or_damaged, path.open("rb") as file, np.load(file) as stored:
+        return _Described(stored["tiles"], stored["features"])
     described = yield from _describe(slide, area, tile_um, describer)
     if not described.unreadable:
         # A full or read-only cache only costs time.

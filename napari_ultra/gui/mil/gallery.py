@@ -22,9 +22,7 @@ class Gallery(QWidget):
     def __init__(self, on_click: Callable[[Example], object]) -> None:
         super().__init__()
         self._on_click = on_click
-        self.reader = TaskPanel()
-        self.reader.setParent(self)
-        self.reader.hide()
+        self.reader = TaskPanel()  # Never shown.
         self.reader.changed.connect(self._read_next)
         self._wanted: tuple[Study, str, Sequence[int]] | None = None
         self.examples: dict[tuple[int, int], Example] = {}

@@ -1,0 +1,79 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from napari_ultra.mil import tiling
+from tests.mil.bag_images import TILE_PX, tumour_tile, write_sorted_bags
+
+SAMPLE = Path(__file__).parents[2] / "sample_data" / "bags.csv"
+QUICK = ("--splits", 3, "--refits", 3, "--classifiers", "miSVM,simpleNM")
+
+
+def test_a_feature_table_gives_tables_and_figures_that_agree(command, tmp_path):
+    outcome = command("mil", SAMPLE, "--out", tmp_path / "a", *QUICK)
+    assert outcome.status == 0
+    table = pd.read_csv(tmp_path / "a" / "classifiers.csv")
+    assert list(table)[:6] == ["classifier", "auc", "s", "s_plus", "pareto", "positive_share"]
+    assert f"{table['classifier'][table['auc'].idxmax()]} (frontier)" in outcome.stdout
+    pairs = pd.read_csv(tmp_path / "a" / "refit_pairs.csv").groupby("classifier")["s_plus"]
+    assert pairs.mean().tolist() == pytest.approx(table["s_plus"].tolist())
+    instances = pd.read_csv(tmp_path / "a" / "positiveness.csv")
+    assert len(instances) == len(pd.read_csv(SAMPLE))
+    assert set(instances["miSVM"]) == {0, 1, 2, 3}
+    assert len(list((tmp_path / "a").glob("figure_*.png"))) == 3
+
+    again = command("mil", tmp_path / "a" / "study.ultramil", "--out", tmp_path / "b")
+    assert again.stdout == outcome.stdout
+
+
+def test_slides_give_overlays_on_the_right_tiles(command, tmp_path, monkeypatch):
+    monkeypatch.setattr(tiling, "cache_folder", lambda: tmp_path / "cache")
+    folder, out = write_sorted_bags(tmp_path / "bags", 6), tmp_path / "out"
+    (folder / "benign" / "p3_he.tif").rename(folder / "benign" / "=cmd$_x$.tif")
+    options = ("--features", "histograms", "--classifiers", "miNM", "--refits", 2)
+    assert command("mil", folder, "--out", out, *options).status == 0
+    row, col = tumour_tile(1)
+    tiles = pd.read_csv(out / "positiveness.csv")
+    assert tiles["slide"][0] == "'=cmd$_x$.tif"
+    marked = tiles[(tiles["slide"] == "p1_he.tif") & (tiles["miNM"] > 0)]
+    assert marked[["x_px", "y_px", "miNM"]].values.tolist() == [[col * TILE_PX, row * TILE_PX, 2]]
+    features = json.loads((out / "overlays" / "p1_he.tif.positiveness.geojson").read_text())
+    (tile,) = [f for f in features["features"] if any(f["properties"]["measurements"].values())]
+    assert min(tile["geometry"]["coordinates"][0]) == [col * TILE_PX, row * TILE_PX]
+    picture = np.asarray(Image.open(out / "overlays" / "p1_he.tif.positiveness.png"), int)
+    step = picture.shape[1] // 4
+    centres = picture[step // 2 :: step, step // 2 :: step][:3]
+    assert np.argwhere(centres[..., 1] - centres[..., 2] > 40).tolist() == [[row, col]]
+
+    (folder / "malignant" / "p1_he.tif").unlink()
+    outcome = command("mil", out / "study.ultramil", "--out", out)
+    assert "p1_he.tif: the slide is not there" in outcome.stderr
+    assert len(list((out / "overlays").glob("*.png"))) == 5
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("1,a,1\n0,b,2\n", (), "Too few bags"),
+        ("1,a,1\n1,b,2\n", (), "Every bag is positive"),
+        ("1,a,1\n0,b,nan\n", (), "t.csv, line 2"),
+        ("", ("--classifiers", "forest"), "no classifier 'forest'"),
+        ("", ("--classifiers", "miNM", "--show", "miles"), "Add it to --classifiers"),
+    ],
+)
+def test_bad_input_is_explained(command, tmp_path, text, options, message):
+    (tmp_path / "t.csv").write_text(text)
+    outcome = command("mil", tmp_path / "t.csv", "--out", tmp_path / "out", *options)
+    assert outcome.status == 1
+    assert message in outcome.stderr
+    assert not list(tmp_path.glob("out/*"))
+
+
+def test_musk1_reaches_the_published_level(command, real_data, tmp_path):
+    table = real_data / "mil" / "musk1.csv.gz"
+    assert command("mil", table, "--out", tmp_path, "--classifiers", "mi1NN,MILES").status == 0
+    assert pd.read_csv(tmp_path / "classifiers.csv")["auc"].max() >= 0.85

@@ -1,0 +1,207 @@
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+from qtpy.QtCore import QPoint, Qt
+from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QComboBox, QPushButton, QSlider
+
+from napari_ultra.gui.mil import session
+from napari_ultra.mil import RelabellingMIL, tiling
+from napari_ultra.mil.workers import checkpoint
+from napari_ultra.slides import open_slide
+from tests.cli.test_mil import SAMPLE
+from tests.mil.bag_images import TILE_PX, tumour_tile, write_sorted_bags
+
+LEFT = Qt.MouseButton.LeftButton
+
+
+@pytest.fixture
+def dock(user, workspace, tmp_path, monkeypatch, qtbot):
+    monkeypatch.setattr(tiling, "cache_folder", lambda: tmp_path / "cache")
+    session._sessions.clear()
+    dock = user.open_dock("MIL stability")
+    reader = dock.results.gallery.reader
+    yield dock
+    qtbot.waitUntil(lambda: not reader.busy, timeout=60_000)
+
+
+def choose(user, dock, *classifiers, features="Colour and texture"):
+    for name, tick in dock.settings.ticks.items():
+        if tick.isChecked() != (name in classifiers):
+            user.qtbot.mouseClick(tick, LEFT, pos=QPoint(8, tick.height() // 2))
+    dock.settings.features.setCurrentText(features)
+
+
+def press_and_wait(user, dock, text, *paths):
+    if paths:
+        user.will_choose(*paths)
+    user.press(dock, text)
+    user.wait_for(dock)
+
+
+def click_tab(user, tabs, index):
+    user.qtbot.mouseClick(tabs.tabBar(), LEFT, pos=tabs.tabBar().tabRect(index).center())
+    user.settle()
+
+
+def click_classifier(user, dock, name):
+    plot = dock.results.frontier
+    plot.repaint()
+    (point,) = [line for line in plot.figure.axes[0].lines if line.get_gid() == name]
+    x, y = point.axes.transData.transform(point.get_xydata())[0] / plot.device_pixel_ratio
+    user.qtbot.mouseClick(plot, LEFT, pos=QPoint(round(x), plot.height() - round(y)))
+
+
+def wait_for_gallery(user, dock):
+    user.qtbot.waitUntil(lambda: not dock.results.gallery.reader.busy, timeout=60_000)
+
+
+def yellow_tiles(user):
+    """The tiles that OpenGL drew in the colour of "always positive", near both of their corners."""
+    tiles = np.array(list(np.ndindex(3, 4)))
+    points = [(tiles[:, ::-1] + inset) * TILE_PX for inset in (0.05, 0.95)]
+    colours = user.colours_at(*np.concatenate(points)).reshape(2, 12, 3)
+    first, last = colours[..., 1] - colours[..., 2] > 40
+    assert (first == last).all()
+    return [tuple(tile) for tile in tiles[first].tolist()]
+
+
+def test_a_folder_is_studied_shown_saved_and_exported(user, dock, workspace, tmp_path, qtbot):
+    press_and_wait(user, dock, "Folder…", write_sorted_bags(tmp_path / "bags", 8))
+    assert dock.bags.count.text() == "4 positive, 4 negative"
+    choose(user, dock, "miNM")
+    press_and_wait(user, dock, "Run")
+    assert workspace.current.slide.name == "p0_he.tif"
+    assert yellow_tiles(user) == [tumour_tile(0)]
+    assert dock.view.overlay.legend.isVisible()
+    user.press(dock, "▶")
+    assert yellow_tiles(user) == [tumour_tile(1)]
+    assert len(workspace.slides) == 1
+    qtbot.keyClick(dock.results.refit, Qt.Key.Key_Right)
+    assert dock.results.verdict.text() == "Labelled positive; this refit calls the bag positive."
+    assert yellow_tiles(user) == [tumour_tile(1)]
+
+    press_and_wait(user, dock, "Save…", tmp_path / "saved")
+    press_and_wait(user, dock, "Export…", tmp_path / "out")
+    assert pd.read_csv(tmp_path / "out" / "classifiers.csv")["auc"].tolist() == [1]
+    wait_for_gallery(user, dock)
+    user.close_dock(dock)
+    assert "MIL positiveness" not in user.viewer.layers
+    session._sessions.clear()
+    user.drop(tmp_path / "saved.ultramil")
+    reopened = user.open_dock("MIL stability")
+    user.wait_for(reopened)
+    assert yellow_tiles(user) == [tumour_tile(1)]
+    assert reopened.bags.count.text() == "4 positive, 4 negative; 8 patients"
+    wait_for_gallery(user, reopened)
+
+
+def test_the_58_ucsb_images_by_clicks(user, dock, workspace, real_data):
+    press_and_wait(user, dock, "Folder…", real_data / "ucsb_breast")
+    user.press(dock, "Patients from names")
+    assert dock.bags.count.text() == "26 positive, 32 negative; 5 patients"
+    choose(user, dock, "simpleNM", "MILES")
+    press_and_wait(user, dock, "Run")
+    assert "no pixel size" in dock.tasks.message.text()
+    dock.bags.um_per_px.setValue(0.45)
+    press_and_wait(user, dock, "Run")
+    study, results = dock.session.study, dock.results
+    assert all(study.split_of(bag) is not None for bag in range(58))
+
+    pictures = []
+    for name in ("MILES", "simpleNM"):
+        click_classifier(user, dock, name)
+        assert results.classifier.currentText() == name
+        pictures.append(user.rendered())
+    assert np.abs(pictures[0] - pictures[1]).max() > 20
+
+    click_tab(user, results.figures, 1)
+    user.qtbot.mouseClick(results.all_bags, LEFT, pos=QPoint(8, results.all_bags.height() // 2))
+    wait_for_gallery(user, dock)
+    example = results.gallery.examples[1, 3]
+    assert 0 < study.positiveness("simpleNM", example.bag)[example.instance] < 10
+    user.qtbot.mouseClick(results.gallery.buttons[1, 3], LEFT)
+    assert workspace.current.slide.name == study.bags[example.bag].name
+    x_px, y_px, width_px, height_px = study.bags[example.bag].placement.boxes[example.instance]
+    centre = workspace.view().centroid
+    assert (centre.x, centre.y) == pytest.approx((x_px + width_px / 2, y_px + height_px / 2), abs=1)
+
+
+def test_drawn_outlines_are_bags_and_follow_their_shapes(user, dock, workspace, tmp_path):
+    folder = write_sorted_bags(tmp_path / "bags", 6)
+    viewed = workspace.add(open_slide(folder / "malignant" / "p0_he.tif"))
+    user.press(dock, "Draw positive")
+    user.click_polygon((4, 4), (124, 4), (124, 124), (4, 124))
+    user.press(dock, "Draw negative")
+    user.click_polygon((132, 4), (250, 4), (250, 60), (132, 60))
+    others = [path for path in folder.glob("*/*.tif") if path.name != "p0_he.tif"]
+    press_and_wait(user, dock, "Slides…", *others)
+    choose(user, dock, "miNM")
+    press_and_wait(user, dock, "Run")
+    first, second = dock.session.study.bags[:2]
+    assert [(bag.label, bag.size) for bag in (first, second)] == [(True, 4), (False, 2)]
+    assert first.patient == second.patient
+    workspace.set_outlines(viewed, viewed.outlines[:1])
+    assert dock.bags.count.text() == "3 positive, 3 negative"
+
+
+def test_bags_are_labelled_by_hand_and_mistakes_are_explained(user, dock, tmp_path):
+    assert "Add bags first" in user.button(dock, "Run").toolTip()
+    folder = write_sorted_bags(tmp_path, 6)
+    press_and_wait(user, dock, "Slides…", *(folder / "benign").rename(folder / "x").iterdir())
+    press_and_wait(user, dock, "Run")
+    assert "has no label" in dock.tasks.message.text()
+    table = dock.bags.table.widget
+    table.selectAll()
+    user.press(dock, "Negative")
+    press_and_wait(user, dock, "Run")
+    assert "Add positive bags" in dock.tasks.message.text()
+    table.selectRow(0)
+    user.press(dock, "Positive")
+    press_and_wait(user, dock, "Run")
+    assert "Too few bags" in dock.tasks.message.text()
+    user.press(dock, "Remove")
+    assert dock.bags.count.text() == "0 positive, 2 negative"
+
+
+def test_a_feature_table_runs_and_cancel_keeps_the_last_study(user, dock, monkeypatch):
+    press_and_wait(user, dock, "Table…", SAMPLE)
+    choose(user, dock, "miNM")
+    press_and_wait(user, dock, "Run")
+    study, started = dock.session.study, threading.Event()
+    assert dock.results.table.item(0, 0).text() == "miNM ◆"
+
+    def endless_fit(*_):
+        while True:
+            started.set()
+            checkpoint()
+            threading.Event().wait(0.01)
+
+    monkeypatch.setattr(RelabellingMIL, "fit", endless_fit)
+    click_tab(user, dock.tabs, 0)
+    user.press(dock, "Run")
+    user.qtbot.waitUntil(started.is_set, timeout=60_000)
+    press_and_wait(user, dock, "Cancel")
+    assert dock.session.study is study
+    user.press(dock, "Run")
+    user.close_dock(dock)
+    user.qtbot.waitUntil(lambda: not dock.tasks.busy, timeout=60_000)
+    assert user.open_dock("MIL stability").results.table.rowCount() == 1
+
+
+def test_the_sample_takes_one_click_and_the_dock_fits(user, dock, workspace):
+    choose(user, dock, "miSVM", "miNM", features="ULTRA model")
+    press_and_wait(user, dock, "Try the sample")
+    assert len(dock.session.study.bags) == 20
+    assert dock.view.overlay.visible
+    for tab in (0, 1):
+        click_tab(user, dock.tabs, tab)
+        assert not dock.scroll_area.horizontalScrollBar().isVisible()
+        assert not dock.scroll_area.verticalScrollBar().isVisible()
+    wait_for_gallery(user, dock)
+    for kind in (QPushButton, QAbstractSpinBox, QComboBox, QSlider):
+        assert all(control.toolTip() for control in dock.findChildren(kind))
+    assert all(
+        b.toolTip() for b in dock.findChildren(QAbstractButton) if b.text() and b.isVisible()
+    )

@@ -1,0 +1,226 @@
+import numpy as np
+import pytest
+from scipy.optimize import linprog
+from scipy.spatial.distance import cdist
+from sklearn.base import clone
+from sklearn.metrics import jaccard_score, roc_auc_score
+from sklearn.model_selection import cross_val_score
+from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+from napari_ultra.errors import UltraError
+from napari_ultra.mil import MILES, Consensus, MILBoost, RelabellingMIL, SimpleMIL, make_classifier
+from napari_ultra.mil.classifiers import BASE_CLASSIFIERS, attention, classifier_names
+from napari_ultra.mil.classifiers.base import Stack
+from napari_ultra.mil.classifiers.hinge import HingeSolver
+from napari_ultra.mil.classifiers.miles import sparse_classifier
+from napari_ultra.mil.sample import planted_bags
+
+BAGS, LABELS, TRUTH = planted_bags(30, 12, 8, witnesses=4, shift=7)
+NEW_BAGS, NEW_LABELS, NEW_TRUTH = planted_bags(20, 12, 8, witnesses=4, shift=7, seed=1)
+NOISY_BAGS, _, _ = planted_bags(30, 12, 8, witnesses=4, shift=3)
+
+
+def standardised(bags):
+    scaler = StandardScaler().fit(np.concatenate(bags))
+    return scaler.transform(np.concatenate(bags)), scaler.transform(np.concatenate(NEW_BAGS))
+
+
+@pytest.mark.parametrize(
+    ("name", "kernel"),
+    [
+        *((name, "linear") for name in ("simpleSVM", "miSVM", "miNM", "MILBoost", "attention")),
+        ("consensus-miSVM", "linear"),
+        ("miSVM", "rbf"),
+        ("MILES", "linear"),
+    ],
+)
+def test_planted_instances_are_recovered_in_new_bags(name, kernel):
+    classifier = make_classifier(name, kernel).fit(BAGS, LABELS)
+    calls = np.concatenate(classifier.predict_instances(NEW_BAGS))
+    assert jaccard_score(np.concatenate(NEW_TRUTH), calls) > 0.8
+
+
+@pytest.mark.parametrize("name", ["simpleNM", "simple1NN", "mi1NN"])
+def test_classifiers_that_trust_bag_labels_recover_instances_that_fill_their_bags(name):
+    bags, labels, _ = planted_bags(30, 12, 8, witnesses=11, shift=7)
+    new_bags, _, truth = planted_bags(20, 12, 8, witnesses=11, shift=7, seed=1)
+    calls = np.concatenate(make_classifier(name).fit(bags, labels).predict_instances(new_bags))
+    assert jaccard_score(np.concatenate(truth), calls) > 0.85
+
+
+def test_rbf_miles_marks_only_planted_instances_though_not_all():
+    """It learns from each bag's most typical positive, so its threshold is high."""
+    calls = np.concatenate(MILES("rbf").fit(BAGS, LABELS).predict_instances(NEW_BAGS)) == 1
+    truth = np.concatenate(NEW_TRUTH)
+    assert truth[calls].all()
+    assert calls[truth].mean() > 1 / 3
+
+
+@pytest.mark.parametrize("name", BASE_CLASSIFIERS)
+def test_planted_bags_and_instances_rank_first(name):
+    scores = make_classifier(name).fit(BAGS, LABELS).scores(NEW_BAGS)
+    assert roc_auc_score(NEW_LABELS, scores.bags) > 0.95
+    assert roc_auc_score(np.concatenate(NEW_TRUTH), scores.instances) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (SimpleMIL("svm", C=0.5), SVC(kernel="linear", C=0.5)),
+        (SimpleMIL("svm", "rbf"), SVC()),
+        (SimpleMIL("nm"), NearestCentroid()),
+        (SimpleMIL("1nn"), KNeighborsClassifier(1)),
+    ],
+)
+def test_simple_mil_is_the_supervised_classifier_on_bag_labels(ours, theirs):
+    known, new = standardised(BAGS)
+    theirs.fit(known, LABELS.repeat(12))
+    scores = ours.fit(BAGS, LABELS).scores(NEW_BAGS)
+    if isinstance(theirs, SVC):
+        assert scores.instances == pytest.approx(theirs.decision_function(new), abs=0.01)
+    else:
+        assert ((scores.instances > 0) == theirs.predict(new)).all()
+    assert scores.bags == pytest.approx(scores.instances.reshape(20, 12).max(axis=1))
+
+
+@pytest.mark.parametrize(("count", "features"), [(60, 100), (5000, 5)])
+def test_the_svm_solver_reaches_libsvms_optimum_again_after_labels_change(count, features):
+    rng = np.random.default_rng(0)
+    instances = rng.standard_normal((count, features), np.float32)
+    solver = HingeSolver(instances, 1.0)
+    for cut in (0, 0.4, 1):
+        labels = instances[:, 0] + 0.4 * rng.standard_normal(count) > cut
+        solver.solve(labels)
+        expected = SVC(kernel="linear").fit(instances, labels).decision_function(instances)
+        assert solver.outputs == pytest.approx(expected, abs=0.1 if count > 100 else 0.01)
+
+
+def test_misvm_follows_the_published_algorithm():
+    known, _ = standardised(NOISY_BAGS)
+    labels = inherited = LABELS.repeat(12)
+    for _ in range(50):
+        scores = SVC(kernel="linear", tol=1e-5).fit(known, labels).decision_function(known)
+        by_bag = scores.reshape(30, 12)
+        labels = inherited & ((by_bag > 0) | (by_bag == by_bag.max(axis=1)[:, None])).ravel()
+    ours = RelabellingMIL().fit(NOISY_BAGS, LABELS)
+    assert ours.n_iter_ > 2
+    assert (ours.instance_labels_ == labels).all()
+
+
+@pytest.mark.parametrize("learner", ["svm", "nm", "1nn"])
+def test_relabelling_keeps_the_bags_labels(learner):
+    bags, labels, _ = planted_bags(20, 6, 4, witnesses=1, shift=0.5)
+    taught = RelabellingMIL(learner).fit(bags, labels).instance_labels_.reshape(20, 6)
+    assert (taught.any(axis=1) == labels).all()
+
+
+def test_mi1nn_finds_neither_the_instance_itself_nor_its_twin_in_the_same_bag():
+    twins = [np.concatenate([bag, bag + 1e-3]) for bag in BAGS]
+    truth = np.concatenate([np.tile(each, 2) for each in TRUTH])
+    taught = RelabellingMIL("1nn").fit(twins, LABELS).instance_labels_
+    assert taught[truth].mean() > 0.95
+    assert jaccard_score(truth, taught) > 0.7 > 0.4 > jaccard_score(truth, LABELS.repeat(24))
+
+
+def test_milboost_scores_a_bag_by_noisy_or():
+    classifier = MILBoost(rounds=5).fit(NOISY_BAGS, LABELS)
+    scores = classifier.scores(NEW_BAGS)
+    chances = 1 / (1 + np.exp(-scores.instances.reshape(20, 12)))
+    assert 1 / (1 + np.exp(-scores.bags)) == pytest.approx(1 - (1 - chances).prod(axis=1))
+    assert len(MILBoost().fit(BAGS, LABELS).steps_) == 100
+
+
+@pytest.mark.parametrize("cost", [1.0, 0.01])
+def test_miles_solves_the_whole_linear_program(cost):
+    rng = np.random.default_rng(0)
+    labels = np.arange(25) < 10
+    embedding = rng.random((25, 300)) + 3
+    signs, slack = np.where(labels, 1, -1)[:, None], cost / np.where(labels, 10, 15)
+    whole = linprog(
+        np.r_[np.full(600, 1 / 600), slack, 0],
+        A_ub=-np.hstack([signs * embedding, -signs * embedding, np.eye(25), signs]),
+        b_ub=-np.ones(25),
+        bounds=[(0, None)] * 625 + [(None, None)],
+    )
+    weights, bias = sparse_classifier(embedding, labels, cost)
+    losses = np.maximum(0, 1 - signs[:, 0] * (embedding @ weights + bias))
+    assert np.abs(weights).sum() / 600 + slack @ losses == pytest.approx(whole.fun, rel=1e-5)
+
+
+def test_miles_scores_an_instance_as_a_bag_of_one_and_caps_its_prototypes():
+    classifier = MILES(max_prototypes=3).fit(BAGS, LABELS)
+    singles = classifier.decision_function(list(NEW_BAGS[0][:, None]))
+    assert classifier.scores(NEW_BAGS[:1]).instances == pytest.approx(singles, abs=1e-4)
+    assert 0 < len(classifier.prototypes_) <= 3
+    assert cdist(classifier.prototypes_, standardised(BAGS)[0]).min(axis=1).max() < 1e-4
+
+
+def test_attention_gradients_match_autograd():
+    import torch
+
+    network = attention.new_network(8, 5, np.random.default_rng(0))
+    embed, bias, gates, attend, classify, offset = tensors = [
+        torch.tensor(values, requires_grad=True) for values in network
+    ]
+    for bag, label in zip(BAGS[:4], LABELS[:4], strict=True):
+        hidden = torch.relu(torch.tensor(bag) @ embed + bias)
+        gated = torch.tanh(hidden @ gates[:, :5]) * torch.sigmoid(hidden @ gates[:, 5:])
+        chance = torch.sigmoid(torch.softmax(gated @ attend, 0) @ hidden @ classify + offset)
+        (-torch.log(chance if label else 1 - chance) / 4).backward()
+    ours = attention.gradients(network, Stack.of(BAGS[:4]), LABELS[:4])
+    for slope, tensor in zip(ours, tensors, strict=True):
+        np.testing.assert_allclose(slope, tensor.grad, atol=1e-6)
+
+
+def test_consensus_calls_what_at_least_half_of_its_members_call():
+    consensus = Consensus(SimpleMIL("1nn"), members=4, fraction=0.5).fit(NOISY_BAGS, LABELS)
+    votes = sum(np.concatenate(each.predict_instances(NEW_BAGS)) for each in consensus.members_)
+    assert set(votes) == {0, 1, 2, 3, 4}
+    assert (np.concatenate(consensus.predict_instances(NEW_BAGS)) == (votes >= 2)).all()
+
+
+@pytest.mark.parametrize("name", BASE_CLASSIFIERS)
+def test_units_and_constant_features_change_nothing(name):
+    def in_other_units(bags, constant):
+        return [np.column_stack([bag * 2.0 ** np.arange(8), [constant] * 12]) for bag in bags]
+
+    plain = [np.column_stack([bag, np.zeros(12)]) for bag in (*BAGS, *NEW_BAGS)]
+    expected = make_classifier(name).fit(plain[:30], LABELS).decision_function(plain[30:])
+    scaled = make_classifier(name).fit(in_other_units(BAGS, 0.1), LABELS)
+    assert scaled.decision_function(in_other_units(NEW_BAGS, 900)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", BASE_CLASSIFIERS)
+def test_two_identical_instances_are_enough_to_fit(name):
+    bags = [np.ones((1, 3)), np.ones((1, 3))]
+    scores = make_classifier(name).fit(bags, [0, 1]).scores(bags)
+    assert np.isfinite(np.r_[scores.bags, scores.instances]).all()
+
+
+def test_scikit_learn_can_clone_and_cross_validate():
+    assert clone(make_classifier("consensus-MILES", "rbf")).get_params()["base__kernel"] == "rbf"
+    assert cross_val_score(RelabellingMIL(), BAGS, LABELS, cv=3, scoring="roc_auc").min() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("bags", "labels", "message"),
+    [
+        (BAGS[:2], [1, 1], "Add negative bags"),
+        (BAGS[:2], [1, 2], "1 or 0"),
+        ([BAGS[0], BAGS[1][:0]], [1, 0], "index 1 is empty"),
+        ([BAGS[0], BAGS[1] * np.nan], [1, 0], "NaN"),
+        ([BAGS[0], BAGS[1][:, :3]], [1, 0], "same number of features"),
+    ],
+)
+def test_bad_bags_are_refused(bags, labels, message):
+    with pytest.raises(UltraError, match=message):
+        SimpleMIL().fit(bags, labels)
+
+
+def test_names_take_any_case():
+    assert classifier_names([" misvm", "miSVM", "Consensus-miles"]) == ("miSVM", "consensus-MILES")
+    assert len(classifier_names(["paper"])) == 8
+    with pytest.raises(UltraError, match="Choose from"):
+        classifier_names(["forest"])

@@ -1,0 +1,78 @@
+import gzip
+
+import pytest
+
+from napari_ultra.errors import UltraError
+from napari_ultra.mil import finish, read_feature_table
+
+CLEAN = "1,a,0.5,2\n0,b,1.5,-3\n1,a,2.5,4\n"
+
+
+def read(tmp_path, text, positive=None):
+    (tmp_path / "t.csv").write_text(text, encoding="utf-8", newline="")
+    return finish(read_feature_table(tmp_path / "t.csv", positive))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", ",,\r\n,,,\r\n"),
+        "My study\n\nLabel,Bag ID,f1,f2\n" + CLEAN,
+        "label,bag,0,1\n" + CLEAN,
+        "0,1,2,3\n" + CLEAN,
+        "y,molecule,size,shape\n" + CLEAN,
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", "\t"),
+        ",bag,f1,label,f2\n0,a,0.5,Malignant,2\n1,b,1.5,benign,-3\n2,a,2.5,malignant ,4\n",
+        "1.0,a,5e-1,2\n-1.0,b,1.5,-3\n1,a,2.5,4",
+    ],
+)
+def test_tables_as_people_save_them(tmp_path, text):
+    table = read(tmp_path, text)
+    assert [(bag.name, bag.label) for bag in table.bags] == [("a", True), ("b", False)]
+    assert [values.tolist() for values in table.features] == [[[0.5, 2], [2.5, 4]], [[1.5, -3]]]
+
+
+def test_patients_and_labels_of_any_name(tmp_path):
+    table = read(tmp_path, "label,bag,patient,f\nRelapse,a,7,1\ncured,b,7,2\n", positive="relapse")
+    assert [(bag.label, bag.patient) for bag in table.bags] == [(True, "7"), (False, "7")]
+    assert table.features[0].shape == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN + "0,b,nan,1\n", "line 4, column 3: 'nan'.*Replace NaN"),
+        ("1,a,NA,NA\n" + CLEAN, "line 1, column 3"),
+        (CLEAN + "0,b,,1\n", "line 4, column 3"),
+        (CLEAN + "0,c\n", "line 4: 2 cells"),
+        (CLEAN + "0,b,1,5,2\n", "decimal commas"),
+        (CLEAN + '0,b,"1,500",2\n', "thousands"),
+        (CLEAN + "0,a,1,1\n", "line 4: bag 'a' has the label '0' here"),
+        (CLEAN + ",b,1,1\n", "blank"),
+        (CLEAN.replace("0,b", "2,b"), "--positive"),
+        (CLEAN.replace("0,b", "1,b"), "Add negative bags"),
+        ("label,bag,patient,f\n1,a,x,1\n1,a,y,1\n", "same patient"),
+        ("label,bag,f\n", "no rows"),
+        ("", "no bags found"),
+    ],
+)
+def test_bad_tables_get_a_remedy(tmp_path, text, message):
+    with pytest.raises(UltraError, match=message):
+        read(tmp_path, text)
+
+
+def test_gzip_whole_and_cut_short(tmp_path):
+    path = tmp_path / "t.csv.gz"
+    path.write_bytes(gzip.compress(CLEAN.encode()))
+    assert [bag.size for bag in finish(read_feature_table(path)).bags] == [2, 1]
+    path.write_bytes(path.read_bytes()[:-6])
+    with pytest.raises(UltraError, match="copy the table again"):
+        finish(read_feature_table(path))
+
+
+def test_musk1_has_its_published_shape(real_data):
+    table = finish(read_feature_table(real_data / "mil" / "musk1.csv.gz"))
+    assert (len(table.bags), sum(bag.label for bag in table.bags)) == (92, 47)
+    assert sum(values.size for values in table.features) == 476 * 166

@@ -1,0 +1,158 @@
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import shapely
+
+from napari_ultra.errors import UltraError
+from napari_ultra.mil import (
+    StudySettings,
+    finish,
+    folder_sources,
+    listed_sources,
+    load_study,
+    run_study,
+    save_study,
+    tile_bags,
+    tiling,
+    with_patients,
+)
+from napari_ultra.mil.features import Embeddings, Histograms
+from napari_ultra.mil.labels import label_in_file_name
+from napari_ultra.mil.sources import is_slide_list
+from napari_ultra.scoring import load_runtime
+from napari_ultra.slides import UnknownPixelSizeError, UnreadableError
+from tests.mil.bag_images import write_bag, write_sorted_bags
+
+
+@pytest.fixture
+def sources(tmp_path, monkeypatch):
+    monkeypatch.setattr(tiling, "cache_folder", lambda: tmp_path / "cache")
+    return folder_sources(write_sorted_bags(tmp_path / "bags", 6))
+
+
+def bags_of(sources, **settings):
+    return finish(tile_bags(sources, "histograms", **settings))
+
+
+def test_folders_give_labels_and_patients(tmp_path):
+    write_bag(tmp_path / "Relapse" / "ann" / "a.tif", 0, True)
+    write_bag(tmp_path / "cured" / "b.tif", 1, False)
+    assert [source.label for source in folder_sources(tmp_path)] == [None, None]
+    found = {(s.name, s.label, s.patient) for s in folder_sources(tmp_path, positive="relapse")}
+    assert found == {("Relapse/ann/a.tif", True, "ann"), ("cured/b.tif", False, "")}
+
+
+@pytest.mark.parametrize(
+    ("name", "label"),
+    [
+        ("p1_malignant2.jpg", True),
+        ("p1_Benign.jpg", False),
+        ("non-malignant.jpg", None),
+        ("ER_positive_tumour.jpg", None),
+    ],
+)
+def test_only_a_plain_word_in_a_name_is_a_label(name, label):
+    assert label_in_file_name(Path(name)) is label
+
+
+def test_a_list_of_slides(sources, tmp_path):
+    table = tmp_path / "list.csv"
+    rows = "bags\\benign\\p3_he.tif;Benign;x;0,5\nbags/malignant/p0_he.tif;tumour;y;\n"
+    table.write_text(f"Cohort\nSlide;Diagnosis;Patient ID;um_per_px\n{rows}")
+    assert is_slide_list(table)
+    found = [(s.label, s.patient, s.open_slide().um_per_px) for s in listed_sources(table)]
+    assert found == [(False, "x", 0.5), (True, "y", 1.0)]
+    table.write_text("file,label\ngone.tif,1\n")
+    with pytest.raises(UltraError, match="line 2: there is no file"):
+        listed_sources(table)
+
+
+def test_patients_from_names(sources):
+    assert [source.patient for source in with_patients(sources, r"p(\d)")] == list("345012")
+    with pytest.raises(UltraError, match="finds nothing"):
+        with_patients(sources, "TCGA")
+
+
+def test_tiles_have_their_physical_size_and_glass_is_left_out(sources):
+    usual, small = bags_of(sources), bags_of(sources, tile_um=32)
+    assert (usual.bags[0].size, small.bags[0].size) == (11, 44)
+    assert usual.bags[0].placement.boxes[5].tolist() == [64, 64, 64, 64]
+
+
+def test_an_outline_holds_the_tiles_that_are_half_inside(sources):
+    region = replace(sources[0], area=shapely.box(30, 0, 150, 64))
+    assert bags_of([region, *sources[1:]]).bags[0].placement.tiles.tolist() == [[0, 0], [0, 1]]
+    with pytest.raises(UltraError, match=r"is empty.*smaller tiles"):
+        bags_of([replace(region, area=shapely.box(0, 0, 20, 20)), *sources[1:]])
+
+
+def test_features_are_cached_by_content_and_a_damaged_cache_is_rebuilt(sources, monkeypatch):
+    first = bags_of(sources)
+    with monkeypatch.context() as patch:
+        patch.setattr(Histograms, "describe", None)
+        assert (bags_of(sources).features[0] == first.features[0]).all()
+    for file in tiling.cache_folder().iterdir():
+        file.write_bytes(file.read_bytes()[:200])
+    assert (bags_of(sources).features[0] == first.features[0]).all()
+    write_bag(sources[0].slide, 99, True)
+    assert (bags_of(sources).features[0] != first.features[0]).any()
+
+
+def test_unreadable_tiles_are_left_out_and_reported(sources, monkeypatch):
+    def read_tile(slide, grid, row, col, tile_px, read=tiling.read_tile):
+        if (slide.name, row) == ("p3_he.tif", 0):
+            raise UnreadableError("damaged")
+        return read(slide, grid, row, col, tile_px)
+
+    monkeypatch.setattr(tiling, "read_tile", read_tile)
+    bags = bags_of(sources)
+    assert bags.bags[0].size == 7
+    assert "unreadable tiles left out: 4" in bags.notes[0]
+
+
+def test_the_same_tissue_cannot_be_two_patients(sources, tmp_path):
+    copy = Path(shutil.copy(sources[0].slide, tmp_path / "copy.tif"))
+    with pytest.raises(UltraError, match="same picture"):
+        bags_of([*sources, replace(sources[0], slide=copy)])
+    part = replace(sources[0], area=shapely.box(0, 0, 64, 64))
+    with pytest.raises(UltraError, match="same patient"):
+        bags_of([replace(sources[0], patient="a"), *sources[1:], replace(part, patient="b")])
+    patients = [bag.patient for bag in bags_of([*sources, part]).bags]
+    assert patients[0] == patients[-1] != patients[1]
+
+
+def test_a_typed_pixel_size_is_only_for_slides_without_one(sources):
+    write_bag(sources[0].slide, 3, False, um_per_px=None)
+    with pytest.raises(UnknownPixelSizeError):
+        bags_of(sources)
+    bags = bags_of(sources, um_per_px=0.5).bags
+    assert [bag.placement.grid.tile_width_px for bag in bags[:2]] == [128, 64]
+
+
+def test_histograms_by_hand():
+    tile = np.full((32, 32, 3), (0, 128, 255), np.uint8)
+    tile[:8, :, 0] = 255
+    shares = Histograms(32).describe(tile) ** 2
+    assert shares[[0, 25, 26 + 13, 52 + 25]] == pytest.approx([0.75, 0.25, 1, 1])
+    assert np.sort(shares[78:])[-2:] == pytest.approx([1 / 30, 29 / 30])
+
+
+def test_embeddings_are_the_backbones(model):
+    size = model.description.tile_px
+    tile = np.random.default_rng(0).integers(90, 255, (size, size, 3), np.uint8)
+    ours = Embeddings(model, model.description.tile_um).describe(tile)
+    np.testing.assert_allclose(ours, load_runtime(model).embed(tile[None])[0, 0], atol=1e-3)
+
+
+def test_a_moved_study_finds_its_slides_and_refuses_other_pictures(sources, tmp_path):
+    study = finish(run_study(bags_of(sources), StudySettings(("miNM",), refits=2)))
+    save_study(study, tmp_path / "bags" / "a.ultramil")
+    moved = (tmp_path / "bags").rename(tmp_path / "moved")
+    place = load_study(moved / "a.ultramil").bags[0].placement
+    assert place.open_slide().path == moved / "benign" / "p3_he.tif"
+    write_bag(place.path, 99, False)
+    with pytest.raises(UltraError, match="not the picture that was studied"):
+        place.open_slide()
