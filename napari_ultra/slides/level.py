@@ -18,11 +18,15 @@ from napari_ultra.slides.errors import UnreadableError
 Rgb: TypeAlias = NDArray[np.uint8]
 
 CACHE_BYTES = 128 * 2**20
-"""Decoded tiles kept in memory, for all open slides together."""
+"""Decoded tiles kept in memory, for all open slides together. Overviews get half as much again."""
 TILE_PX = 256
 """The tile size of levels that have none of their own."""
 
-_cache: LRUCache[tuple[int, int, int], Rgb] = LRUCache(CACHE_BYTES, lambda tile: tile.nbytes)
+# Overviews are kept apart, or the fine tiles that they are computed from would push them out.
+_OVERVIEW_DOWNSAMPLE = 8
+_Cache: TypeAlias = LRUCache[tuple[int, int, int], Rgb]
+_fine_cache: _Cache = LRUCache(CACHE_BYTES, lambda tile: tile.nbytes)
+_overview_cache: _Cache = LRUCache(CACHE_BYTES // 2, lambda tile: tile.nbytes)
 _cache_lock = threading.Lock()
 _serial_numbers = itertools.count()
 
@@ -45,8 +49,9 @@ class Level:
 
     def tile(self, row: int, column: int) -> Rgb | None:
         key = (self._serial, row, column)
+        cache = _overview_cache if self.downsample[0] >= _OVERVIEW_DOWNSAMPLE else _fine_cache
         with _cache_lock:
-            tile = _cache.get(key)
+            tile = cache.get(key)
         if tile is not None:
             return tile
         try:
@@ -55,9 +60,9 @@ class Level:
             raise
         except Exception as error:  # Each codec has exceptions of its own.
             raise UnreadableError(str(error)) from error
-        if self.cached and tile is not None and tile.nbytes <= CACHE_BYTES:
+        if self.cached and tile is not None and tile.nbytes <= cache.maxsize:
             with _cache_lock:
-                _cache[key] = tile
+                cache[key] = tile
         return tile
 
     def tiles_in(self, left: int, top: int, right: int, bottom: int) -> Iterator[tuple[int, int]]:

@@ -4,12 +4,15 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from napari_ultra.progress import finish
 from napari_ultra.slides import (
+    Slide,
     detect_tissue,
     is_glass,
     open_slide,
     read_outlines,
     slide_from_arrays,
 )
+from napari_ultra.slides.level import Level
+from napari_ultra.slides.source import Source
 
 GLASS = (243, 243, 243)
 
@@ -78,3 +81,13 @@ def test_on_the_real_slide_fat_is_tissue_and_glass_is_not(real_data):
         left, top, right, bottom = (round(px * cells_per_px) for px in outline.geometry.bounds)
         share = mask[top:bottom, left:right].mean()
         assert share < 0.05 if outline.name == "glass" else share > 0.95, outline.name
+
+
+def test_a_striped_slide_larger_than_the_cache_is_not_read_over_and_over():
+    decoded = []
+    strip = np.full((64, 12_288, 3), (220, 150, 190), np.uint8)
+    level = Level(12_288, 8192, 12_288, 64, lambda row, _: decoded.append(row) or strip)
+    slide = Slide("striped", None, Source("test", (level,), spacing_um=(0.5, 0.5)))
+    assert finish(detect_tissue(slide)).all()
+    # Once to see that it is brightfield, and once for the mask.
+    assert len(decoded) <= 2 * 8192 / 64

@@ -32,7 +32,8 @@ def _imagescope_layer(layer: Element) -> list[Outline]:
     labels = [one.get("Value") or one.get("Name", "") for one in layer.iterfind("Attributes/*")]
     labels = [layer.get("Name", ""), *(label for label in labels if label != "Description")]
     class_name = next(filter(None, labels), "")
-    positive, negative = [], []
+    positive: list[Outline] = []
+    negative: list[Outline] = []
     for region in layer.iterfind("Regions/Region"):
         area = _imagescope_area(region)
         if not area.is_empty:

@@ -38,7 +38,9 @@ def read_dicom(path: Path) -> Source:
         source = read_vendor(files[0])
     except OpenSlideError:
         source = _read_with_wsidicom(files)
-    return replace(source, digest=hashlib.sha256(series_uid.encode()).hexdigest())
+    # A series that was copied without its finest level is another slide.
+    identity = f"{series_uid} {source.levels[0].width}"
+    return replace(source, digest=hashlib.sha256(identity.encode()).hexdigest())
 
 
 def _series(path: Path) -> tuple[str, list[Path]]:

@@ -7,7 +7,7 @@ from tifffile import RESUNIT, TiffFile, TiffPage
 
 from napari_ultra.slides.source import UM_PER_UNIT, Spacing
 
-_UM_PER_RESOLUTION_UNIT = {
+_UM_PER_RESOLUTION_UNIT: dict[int, float] = {
     RESUNIT.INCH: 25_400.0,
     RESUNIT.CENTIMETER: 10_000.0,
     RESUNIT.MILLIMETER: 1000.0,
