@@ -127,6 +127,8 @@ class CellularityDock(Dock):
         if not self.tasks.busy:
             self.tasks.say("")
         self.slide_panel.refresh()
+        if self.slide_panel.refusal is None:
+            self.workspace.display.overlay.prepare()
         self._refresh()
 
     def _on_layer_added(self) -> None:

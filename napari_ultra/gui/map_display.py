@@ -41,7 +41,6 @@ class MapDisplay:
         viewed = self._workspace.current
         score_map = viewed.reviewed_map() if viewed else None
         if score_map is None:
-            self._wants_front |= self.overlay.layer is None
             self.overlay.clear()
         elif self._wants_front or self.overlay.layer is not None:
             colours, keys = map_colours(score_map, self.scale)

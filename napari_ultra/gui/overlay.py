@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 _LINE_SCREEN_PX = 2
 # Cells are drawn with several pixels each, so that the last ones can end at the image's edge.
-_OVERLAY_PIXELS = 250_000
+_OVERLAY_PIXELS = 100_000
+_BLANK = np.zeros((2, 2, 4), np.uint8)
 
 
 class Decoration:
@@ -90,12 +91,22 @@ class GridOverlay(_Decorator):
     def __init__(self, workspace: "Workspace", name: str) -> None:
         super().__init__(workspace, name)
         self.legend = Legend(canvas_widget(workspace.viewer))
-        self._is_blank = True
+        self._drawn: object = None  # The shape and cell size on show, if any.
         workspace.viewer.layers.events.removed.connect(self._on_removed)
 
     @property
     def visible(self) -> bool:
         return self.layer is not None and self.layer.visible
+
+    def prepare(self) -> None:
+        """Make the layer ahead of time, blank: napari is slow to add one and to draw it first."""
+        viewed, layers = self._workspace.current, self._workspace.viewer.layers
+        if self.layer is None and viewed is not None and viewed.layer in layers:
+            look = {"contrast_limits": (0, 255), "opacity": OVERLAY_OPACITY}
+            layer = Image(_BLANK, rgb=True, **look, **placement(viewed.layer))
+            layer.visible = not any(other.visible for other in self._other_grids())
+            layer.events.visible.connect(self._on_visible)
+            self._insert(layer, layers.index(viewed.layer) + 1)
 
     def show(
         self,
@@ -121,45 +132,45 @@ class GridOverlay(_Decorator):
             1,
         ).astype(int)
         pixels = colours.repeat(fine, axis=1)[:, :cols].repeat(fine, axis=0)[:rows]
-        place = placement(viewed.layer, (step_x, step_y), (step_x / 2, step_y / 2))
-        self._is_blank = False
         self.legend.describe(scale, keys)
-        if self.layer is None:
-            layer = Image(
-                pixels, rgb=True, contrast_limits=(0, 255), opacity=OVERLAY_OPACITY, **place
-            )
-            layer.visible = False
-            layer.events.visible.connect(self._on_visible)
-            self._insert(layer, layers.index(viewed.layer) + 1)
+        self.prepare()
+        if self._drawn == (pixels.shape, cell_px):
+            # New data would make napari work out the extent of every layer again.
+            self.layer.data[:] = pixels
+            self.layer.refresh(extent=False, thumbnail=not self._workspace.scorer.busy)
         else:
-            self.layer.data = pixels
-            apply_settings(self.layer, place)
+            self.layer.data, self._drawn = pixels, (pixels.shape, cell_px)
+            first_px = step_x / 2, step_y / 2
+            apply_settings(self.layer, placement(viewed.layer, (step_x, step_y), first_px))
             self._keep_above_slide()
         if to_front and not self.visible:
             self.layer.visible = True
         self.legend.setVisible(self.visible)
 
     def clear(self) -> None:
-        self._is_blank = True
+        self._drawn = None
         self.legend.hide()
-        if self.layer is not None:
-            self.layer.data = np.zeros((2, 2, 4), np.uint8)
+        if self.layer is not None and self.layer.data is not _BLANK:
+            self.layer.data = _BLANK
+
+    def _other_grids(self) -> list[Image]:
+        return [
+            layer
+            for layer in self._workspace.viewer.layers
+            if isinstance(layer.metadata.get(METADATA_KEY), Decoration)
+            and isinstance(layer, Image)
+            and layer is not self.layer
+        ]
 
     def _on_visible(self) -> None:
-        for layer in self._workspace.viewer.layers if self.visible else ():
-            entry = layer.metadata.get(METADATA_KEY)
-            if (
-                isinstance(entry, Decoration)
-                and isinstance(layer, Image)
-                and layer is not self.layer
-            ):
-                layer.visible = False
-        self.legend.setVisible(self.visible and not self._is_blank)
+        for layer in self._other_grids() if self.visible else ():
+            layer.visible = False
+        self.legend.setVisible(self.visible and self._drawn is not None)
         self.visibility_changed.emit()
 
     def _on_removed(self, event: Any) -> None:
         if event.value is self._layer:
-            self._layer = None
+            self._layer = self._drawn = None
             self._on_visible()
 
 

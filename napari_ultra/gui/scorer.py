@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 # A slide, and the outlines to score on it; none means the whole slide.
 Job = tuple[ViewedSlide, Sequence[Outline]]
 
-_REDRAW_EVERY_S = 0.4
+_REDRAW_EVERY_S = 0.5
 
 
 class Scorer:

@@ -1,5 +1,7 @@
 """Long work off the interface's thread, with a progress bar, the time left and Cancel."""
 
+import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,10 +13,12 @@ from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QApplication, QProgressBar, QVBoxLayout, QWidget
 
 from napari_ultra.gui.controls import button, label, row
+from napari_ultra.gui.libraries import keep_triton_from_loading
 from napari_ultra.gui.messages import explain
 from napari_ultra.progress import Progress, Result, Work
 
 _POLL_MS = 100
+_NICENESS = 5
 # A rate measured over less than this says little.
 _ESTIMATE_AFTER_S = 1.5
 
@@ -37,6 +41,9 @@ class _Task(threading.Thread, Generic[Result]):
         self.stop: StopIteration | None = None
 
     def run(self) -> None:
+        if sys.platform == "linux":
+            # Here niceness is per thread, and inherited. Other systems favour the window anyway.
+            os.nice(_NICENESS)
         try:
             with closing(self._work):
                 while not self.cancelled.is_set() and threading.main_thread().is_alive():
@@ -92,6 +99,7 @@ class TaskPanel(QWidget):
         if self.busy:
             work.close()
             return False
+        keep_triton_from_loading()
         self._on_done, self._on_progress, self._on_end = on_done, on_progress, on_end
         self._task = _Task(work)
         self._stage_start = self._shown = None

@@ -220,8 +220,10 @@ class Workspace:
         for name in PLACEMENT_EVENTS:
             layer.events[name].connect(self._on_slide_layer_changed)
         show_scale_bar(self.viewer)
-        self.slides_changed.emit()
         self.show(viewed)
+        self.slides_changed.emit()
+        if score_map is not None:
+            self.display.bring_to_front()
 
     def _arrange(self) -> None:
         self._arranging = True

@@ -7,6 +7,7 @@ from qtpy.QtGui import QMouseEvent
 from qtpy.QtWidgets import QAbstractButton, QApplication, QFileDialog, QMessageBox
 
 from napari_ultra.gui import window
+from napari_ultra.gui.libraries import keep_triton_from_loading
 from napari_ultra.gui.workspace import workspace_of
 from napari_ultra.slides import write_slide
 from tests.gui.planted import PlantedRuntime, planted_pixels
@@ -23,6 +24,8 @@ def _shared_viewer(qapp):
     napari.settings._SETTINGS = None
     get_settings(path=None)  # Neither read nor write the developer's own.
     viewer = napari.Viewer()
+    qapp.processEvents()
+    keep_triton_from_loading()
     gc.freeze()  # napari collects all garbage whenever it removes a layer.
     yield viewer
     viewer.close()

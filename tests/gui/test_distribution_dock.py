@@ -6,9 +6,10 @@ from napari_ultra.slides import Outline
 from tests.gui.planted import centre, planted_pixels
 
 
-def axes_of(dock):
-    dock.plot.repaint()
-    (axes,) = dock.plot.figure.axes
+def axes_of(plot):
+    assert plot.isVisible()
+    plot.repaint()
+    (axes,) = plot.figure.axes
     return axes
 
 
@@ -20,7 +21,7 @@ def test_a_click_on_a_tile_shows_its_picture_and_curves(user, scored_dock):
     shown = dock.picture.pixmap().toImage().pixelColor(60, 60).getRgb()[:3]
     assert shown == tuple(planted_pixels()[128, 640])
 
-    lines = {line.get_label(): line for line in axes_of(dock).lines}
+    lines = {line.get_label(): line for line in axes_of(dock.curves).lines}
     assert set(lines) == {"Branch 1", "Branch 2", "Branch 3", "Score", "Regression"}
     tc, probability = lines["Branch 2"].get_data()
     assert len(tc) == 100
@@ -41,6 +42,6 @@ def test_a_regions_histogram_is_of_its_area(user, workspace, scored_dock):
     workspace.set_outlines(workspace.current, [Outline(*each) for each in boxes.items()])
     user.click_row(scored_dock, "low")
     assert dock.title.text() == "low"
-    tiles = np.array([bar.get_height() for bar in axes_of(dock).patches]) / 0.256**2
+    tiles = np.array([bar.get_height() for bar in axes_of(dock.histogram).patches]) / 0.256**2
     np.testing.assert_allclose(tiles[[0, 10]], [2, 1])  # Stroma and glass at 0, and one of 50%.
     assert tiles.sum() == pytest.approx(3)

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+import shapely
+from PIL import Image
+
+from napari_ultra.export.colours import CELLULARITY, OVERLAY_OPACITY, UNCERTAINTY
+from napari_ultra.export.picture import map_figure, save_picture
+from napari_ultra.scoring import TileState, new_score_map
+from napari_ultra.slides import Outline, slide_from_arrays
+from tests.gui.planted import PLANTED, over, planted_pixels
+
+
+def test_the_saved_picture_has_each_score_on_its_tile(model, tmp_path):
+    slide = slide_from_arrays([planted_pixels()], "planted", 1.0)
+    score_map = new_score_map(slide, model)
+    score_map.state[1], score_map.tc[1] = TileState.SCORED, PLANTED[1]
+    score_map.outlines = (Outline(r"$\oops$", shapely.box(9, 99, 99, 199)),)
+    figure = map_figure(slide, score_map)
+    save_picture(figure, tmp_path / "map.png")
+
+    picture = np.asarray(Image.open(tmp_path / "map.png").convert("RGB")).astype(int)
+    tile = picture.shape[1] // 4
+    tissue = planted_pixels()[::256, ::256]
+    colours = CELLULARITY.over_tissue(PLANTED[1]) * [1, 1, 1, OVERLAY_OPACITY]
+    for inset in (5, tile - 6):
+        np.testing.assert_allclose(picture[inset, inset::tile], tissue[0], atol=3)
+        np.testing.assert_allclose(
+            picture[tile + inset, inset::tile], over(colours, tissue[1]), atol=3
+        )
+    (scale_bar,) = figure.axes[0].artists
+    assert scale_bar.txt_label.get_text() == "200 µm"
+    assert scale_bar.size_bar.get_children()[0].get_width() == 200
+
+
+@pytest.mark.parametrize("scale", [CELLULARITY, UNCERTAINTY])
+def test_a_scale_can_be_read_by_lightness_alone(scale):
+    from skimage.color import rgb2lab
+
+    lightness = rgb2lab(scale.rgba(np.array([0, 0.05, 0.1, 0.2, 0.4, 0.7, 1]))[:, :3])[:, 0]
+    assert (np.diff(lightness) < -4).all()

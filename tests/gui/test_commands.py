@@ -1,0 +1,62 @@
+import json
+
+import pytest
+from PIL import Image
+
+from napari_ultra.gui import app
+from napari_ultra.slides import sample
+
+
+@pytest.fixture
+def one_tile_sample(monkeypatch):
+    """The demo's outlines, cut down to spare the real model's time."""
+    bed = sample.sample_outlines()[0]
+    tile = bed.geometry.representative_point().buffer(20, cap_style="square")
+    monkeypatch.setattr(sample, "sample_outlines", lambda: [sample.Outline(bed.name, tile)])
+
+
+@pytest.fixture
+def no_display(monkeypatch):
+    monkeypatch.setenv("QT_QPA_PLATFORM", "offscreen")
+
+
+@pytest.fixture
+def shown(user, monkeypatch):
+    """Commands get the tests' window, and return where they would wait for it to close."""
+    monkeypatch.setattr(app.napari, "Viewer", lambda **_: user.viewer)
+    monkeypatch.setattr(app.napari, "run", user.settle)
+    return user.viewer.window.dock_widgets
+
+
+def test_without_a_display_the_demo_writes_its_results_and_says_where(
+    command, no_display, one_tile_sample, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    outcome = command("demo")
+    assert outcome.status == 0
+    (summary,) = tmp_path.glob("napari-ultra-demo/*/summary.json")
+    assert json.loads(summary.read_text())["regions"][0]["coverage"] == 1
+    assert str(summary.with_name("map.png")) in outcome.stdout
+    assert Image.open(summary.with_name("map.png")).width >= 1600
+
+
+def test_view_refuses_in_words(command, no_display, planted_path):
+    assert "no display" in command("view", planted_path).stderr
+    outcome = command("missing.svs")
+    assert outcome.status != 0
+    assert "missing.svs: no such file" in outcome.stderr
+
+
+def test_view_opens_its_paths_with_every_dock(command, shown, workspace, planted_path):
+    assert command(planted_path).status == 0
+    assert workspace.current.slide.path == planted_path
+    assert len(shown) == 4
+    assert shown["Cellularity (napari-ultra)"].isVisible()
+
+
+def test_the_demo_scores_the_sample_in_the_window(command, user, shown, runtime):
+    assert command("demo").status == 0
+    dock = shown["Cellularity (napari-ultra)"]
+    user.wait_for(dock)
+    assert "Tumour bed" in dock.region_name.text()
+    assert {coverage for _, _, coverage in user.table(dock).values()} == {"100%"}
