@@ -11,6 +11,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_autosaves(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NAPARI_ULTRA_AUTOSAVE", str(tmp_path_factory.mktemp("autosaves")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of public slides and images, which is not part of the project."""

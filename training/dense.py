@@ -34,7 +34,7 @@ class DenseNetwork(nn.Module):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         torch.manual_seed(settings.seed)
-        self.um_per_px = settings.um_per_px
+        self.settings = settings
         self.backbone = Backbone(settings.backbone)
         load_imagenet(self.backbone, settings.backbone)
         self.backbone.conv1.requires_grad_(False)
@@ -57,7 +57,7 @@ class DenseNetwork(nn.Module):
         error = share - functional.avg_pool2d(filled[:, None], _CELLS_PER_FEATURE)[:, 0]
         # The absolute term keeps pushing small scores on tumour-free tissue to 0.
         regional = functional.avg_pool2d(error[:, None], 3, stride=1).abs().mean()
-        return mask_loss + error.square().mean() + regional
+        return mask_loss + error.square().mean() + self.settings.absolute_weight * regional
 
     def autocast(self) -> torch.autocast:
         dtype = mixed_dtype(self.device)
@@ -67,7 +67,9 @@ class DenseNetwork(nn.Module):
     def read(self, pixels: np.ndarray) -> tuple[np.ndarray, float]:
         """The chance of tumour at each pixel of a field, and its tumour share."""
         height, width = pixels.shape[:2]
-        size = [32 * round(side * UM_PER_PX / self.um_per_px / 32) for side in (width, height)]
+        size = [
+            32 * round(side * UM_PER_PX / self.settings.um_per_px / 32) for side in (width, height)
+        ]
         with self.autocast():
             logits, share = self.eval()(np.asarray(Image.fromarray(pixels).resize(size))[None])
         chance = functional.interpolate(logits[None].sigmoid(), (height, width), mode="bilinear")
@@ -130,9 +132,27 @@ def train_backbone(
     Benign UCSB images wait for the malignant ones: alone, they teach that their camera means 0.
     """
     network = DenseNetwork(settings)
-    masked = [field for field in fields if not field.source.startswith("ucsb")]
-    first = Mosaics(masked, source_weights(masked), settings)
-    yield from train_dense("first", network, first, settings.first_steps, run)
+    yield from _train_first(network, fields, settings, run)
     mosaics = completed_mosaics(fields, network, settings)
     yield from train_dense("main", network, mosaics, settings.main_steps, run)
     return network, mosaics
+
+
+def continue_backbone(
+    network: DenseNetwork, fields: Sequence[Field], settings: Settings, run: Path
+) -> Work[Mosaics]:
+    """Train on with more fields. The model labels again come from before it saw benign UCSB."""
+    labeller = DenseNetwork(settings)
+    yield from _train_first(labeller, fields, settings, run)
+    gentler = replace(settings, learning_rate=0.7 * settings.learning_rate)
+    mosaics = completed_mosaics(fields, labeller, gentler)
+    yield from train_dense("final", network, mosaics, settings.final_steps, run)
+    return mosaics
+
+
+def _train_first(
+    network: DenseNetwork, fields: Sequence[Field], settings: Settings, run: Path
+) -> Work[None]:
+    masked = [field for field in fields if not field.source.startswith("ucsb")]
+    mosaics = Mosaics(masked, source_weights(masked), settings)
+    return train_dense("first", network, mosaics, settings.first_steps, run)

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from napari_ultra.progress import Progress, Work
-from napari_ultra.ultra.assembly import embed_tiles
+from napari_ultra.scoring import Runtime
 from napari_ultra.ultra.loss import Loss
 from napari_ultra.ultra.network import UltraNetwork
 from napari_ultra.ultra.readout import label_distribution
-from napari_ultra.ultra.stage import Stage, mixed_dtype, warm_cosine
+from napari_ultra.ultra.stage import Stage, warm_cosine
 from training.dense import SHARE_CHANNELS
 from training.mosaics import Mosaics
 from training.settings import Settings
@@ -23,24 +23,27 @@ _LOSS = Loss(alpha=20)
 
 @dataclass(frozen=True)
 class Examples:
-    tiles: np.ndarray
     features: np.ndarray
     tc: np.ndarray
 
 
-def draw_examples(network: UltraNetwork, mosaics: Mosaics) -> Work[Examples]:
-    settings = replace(mosaics.settings, mosaic_share=0.2, stain=0.7 * mosaics.settings.stain)
-    plainer = Mosaics(mosaics.fields, mosaics.chances, settings)
-    rng, dtype = np.random.default_rng(settings.seed), mixed_dtype(network.device)
-    tiles, features, tc = [], [], []
+def whole_tiles(mosaics: Mosaics) -> Mosaics:
+    """Tiles of the size that is scored, and mostly in one piece, so that TC spans its range."""
+    settings = mosaics.settings
+    plainer = replace(settings, crop_px=settings.tile_px, mosaic_share=0.2, stain=0.7, blur_um=1)
+    return Mosaics(mosaics.fields, mosaics.chances, plainer)
+
+
+def draw_examples(runtime: Runtime, mosaics: Mosaics) -> Work[Examples]:
+    settings = mosaics.settings
+    rng = np.random.default_rng(settings.seed)
+    features, tc = [], []
     for done in range(0, settings.head_tiles, 8):
-        pixels, masks = plainer.batch(8, rng)
-        with torch.autocast(network.device.type, dtype, enabled=dtype is not None):
-            features.append(embed_tiles(network, pixels))
-        tiles.append(pixels)
+        pixels, masks = mosaics.batch(8, rng)
+        features.append(runtime.embed(pixels))
         tc.append(masks.mean(axis=(1, 2)))
         yield Progress("features", done + 8, settings.head_tiles)
-    return Examples(*map(np.concatenate, (tiles, features, tc)))
+    return Examples(np.concatenate(features), np.concatenate(tc))
 
 
 def train_heads(network: UltraNetwork, examples: Examples, settings: Settings) -> Work[None]:

@@ -22,6 +22,7 @@ class Mosaics:
     def __init__(self, fields: Sequence[Field], weights: np.ndarray, settings: Settings) -> None:
         self.fields, self.chances, self.settings = fields, weights / weights.sum(), settings
         self._densities = [_tissue_density(field) for field in fields]
+        self._dotted = [at for at, field in enumerate(fields) if field.source == "brca_m2c"]
 
     def batch(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Tiles (n, y, x, RGB), and the tumour share of their 8 px cells (n, y / 8, x / 8)."""
@@ -49,25 +50,43 @@ class Mosaics:
     def _piece(
         self, height: int, width: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        index, donor = rng.choice(len(self.fields), 2, p=self.chances)
+        index, colours = rng.choice(len(self.fields), 2, p=self.chances)
         if rng.random() < _GLASS_SHARE:
             glass = rng.normal(rng.uniform(225, 260), rng.uniform(0, 2), (height, width, 3))
             pixels, chance = glass.clip(0, 255).astype(np.uint8), np.zeros((1, 1))
         else:
-            scale = self.settings.um_per_px / UM_PER_PX
-            pixels, chance = _cut(self.fields[index], height, width, scale, rng)
-        gain = (self._densities[donor] / self._densities[index]) ** (
+            pixels, chance = _cut(self.fields[index], height, width, self.settings, rng)
+            if rng.random() < self.settings.island_share:
+                pixels, chance = self._with_islands(index, pixels, chance, rng)
+        gain = (self._densities[colours] / self._densities[index]) ** (
             self.settings.colour_swap * rng.random()
         )
-        return refocus(restain(pixels, rng, self.settings.stain, gain), rng), chance
+        pixels = restain(pixels, rng, self.settings.stain, gain)
+        return refocus(pixels, rng, self.settings.blur_um / self.settings.um_per_px), chance
+
+    def _with_islands(
+        self, host: int, pixels: np.ndarray, chance: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Blend in islands of a few cells from another field, as treatment leaves a tumour."""
+        guest, (height, width) = rng.choice(self._dotted), pixels.shape[:2]
+        islands, their_chance = _cut(self.fields[guest], height, width, self.settings, rng)
+        islands = restain(islands, rng, 0, np.sqrt(self._densities[host] / self._densities[guest]))
+        grain_px = rng.uniform(20, 40) / self.settings.um_per_px
+        coarse = rng.normal(size=(2 + int(height / grain_px), 2 + int(width / grain_px)))
+        relief = Image.fromarray(coarse.astype(np.float32))
+        heights = np.asarray(relief.resize((width, height), Image.Resampling.BICUBIC))
+        cover = (6 * (heights - rng.uniform(0.2, 1)) + 0.5).clip(0, 1)
+        blended = pixels + cover[..., None] * (islands.astype(np.float32) - pixels)
+        return blended.astype(np.uint8), chance + cover[::2, ::2] * (their_chance - chance)
 
 
 def _cut(
-    field: Field, height: int, width: int, scale: float, rng: np.random.Generator
+    field: Field, height: int, width: int, settings: Settings, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """A turned, flipped and slightly rescaled crop, and its mask at half the resolution."""
     angle = rng.integers(4) * np.pi / 2 + (rng.uniform(0, np.pi / 2) if rng.random() < 0.5 else 0)
-    stretch = scale * np.exp(rng.uniform(-0.15, 0.15) + rng.uniform(-0.06, 0.06, 2))
+    scale = settings.um_per_px / UM_PER_PX
+    stretch = scale * np.exp(rng.uniform(*settings.log_shrink) + rng.uniform(-0.06, 0.06, 2))
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     matrix = turn * stretch * [rng.choice([-1, 1]), 1]
     half = np.array([width, height]) / 2

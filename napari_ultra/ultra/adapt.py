@@ -10,7 +10,7 @@ from sklearn.model_selection import GroupKFold
 
 from napari_ultra.errors import UltraError
 from napari_ultra.progress import Progress, Work
-from napari_ultra.ultra.calibration import calibrate
+from napari_ultra.ultra.calibration import LEAST_TILES, calibrate
 from napari_ultra.ultra.labels import read_labels
 from napari_ultra.ultra.loss import Loss
 from napari_ultra.ultra.model import Model, require_free, save_model
@@ -19,7 +19,6 @@ from napari_ultra.ultra.patches import read_patches
 from napari_ultra.ultra.readout import target_distributions
 from napari_ultra.ultra.stage import Stage, warm_cosine
 
-LEAST_TILES = 10
 _FOLDS = 5
 _STEPS = 120
 _BATCH_TILES = 32

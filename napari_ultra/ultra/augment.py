@@ -57,12 +57,12 @@ def restain(
     return (np.exp(-density) * white.astype(np.float32) - 0.5).clip(0, 255).astype(np.uint8)
 
 
-def refocus(tile: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def refocus(tile: np.ndarray, rng: np.random.Generator, most_blur_px: float = 1.3) -> np.ndarray:
     picture, draw = Image.fromarray(tile), rng.random()
-    if draw < 0.3:
-        picture = picture.filter(ImageFilter.GaussianBlur(rng.uniform(0.2, 0.9)))
-    elif draw < 0.6:
-        picture = picture.filter(ImageFilter.UnsharpMask(1, int(rng.integers(20, 130)), 0))
+    if draw < 0.55:
+        picture = picture.filter(ImageFilter.GaussianBlur(rng.uniform(0.2, most_blur_px)))
+    elif draw < 0.8:
+        picture = picture.filter(ImageFilter.UnsharpMask(1, int(rng.integers(20, 150)), 0))
     if rng.random() < 0.35:
         return recompress(np.asarray(picture), int(rng.integers(55, 96)))
     return np.asarray(picture)

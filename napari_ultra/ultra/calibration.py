@@ -7,6 +7,8 @@ import numpy as np
 from napari_ultra.ultra.description import Calibration
 
 COVERAGE = 0.9
+# The largest of ten errors bounds just over 90% of those to come.
+LEAST_TILES = 10
 # Labels that happen to be hit exactly must not yield intervals of no width.
 _LEAST_SCALE = 0.25
 

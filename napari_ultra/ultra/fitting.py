@@ -117,7 +117,9 @@ class Fitting:
         return self._probe(features[:, 0]).cpu().numpy()
 
     def _framework_scores(self, features: Tensor) -> np.ndarray:
-        log_predicted, regression = (part.cpu().numpy() for part in self.network.heads(features))
+        log_predicted, regression = (
+            part[:, 0].cpu().numpy() for part in self.network.heads(features)
+        )
         return read_tc(np.exp(log_predicted), regression, self.recipe.architecture)
 
     def _batch(self, step: int, branches: int) -> tuple[list[int], Tensor]:

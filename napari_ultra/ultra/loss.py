@@ -4,7 +4,6 @@ from typing import Literal
 
 from pydantic import Field
 from torch import Tensor
-from torch.nn import functional
 
 from napari_ultra.ultra.description import Strict
 
@@ -19,14 +18,18 @@ class Loss(Strict):
 
     kl: Literal["target", "predicted", "none"] = "target"
     alpha: float = Field(1.0, ge=0)
+    # Not in the paper. Without it only the branches' sum is trained, and their curves mean little.
+    each_branch: float = Field(0.5, ge=0)
 
     def __call__(
         self, log_predicted: Tensor, regression: Tensor, target: Tensor, tc: Tensor
     ) -> Tensor:
-        """Distributions are (n, BINS); `regression` and `tc` are (n,)."""
-        loss = self.alpha * functional.mse_loss(regression, tc)
-        if self.kl == "none":
-            return loss
-        log_target = target.clamp_min(_LEAST_PROBABILITY).log()
-        pair = (log_predicted, log_target) if self.kl == "target" else (log_target, log_predicted)
-        return loss + functional.kl_div(*pair, reduction="batchmean", log_target=True)
+        """The outputs of `Heads`, against a `target` (n, BINS) and `tc` (n,)."""
+        losses = self.alpha * (regression - tc[:, None]).square()
+        if self.kl != "none":
+            log_target = target.clamp_min(_LEAST_PROBABILITY).log()[:, None]
+            p, q = (
+                (log_target, log_predicted) if self.kl == "target" else (log_predicted, log_target)
+            )
+            losses = losses + (p.exp() * (p - q)).sum(dim=-1)
+        return losses[:, 0].mean() + self.each_branch * losses[:, 1:].mean()

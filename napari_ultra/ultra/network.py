@@ -64,16 +64,20 @@ class Heads(nn.Module):
         return heads
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """(n, branches, FEATURES) -> log probabilities (n, BINS) and the regression (n,)."""
-        opinions = []
+        """(n, branches, FEATURES) -> log probabilities (n, 1 + branches, BINS) and the regression
+        (n, 1 + branches): those of the fused features, then those of each branch alone.
+        """
+        by_branch = []
         for mlp, values in zip(self.mlps, features.unbind(dim=1), strict=True):
             for layer in mlp.children():
                 values = layer(values).relu()
-            opinions.append(values)
-        fused = (torch.stack(opinions, dim=1) * self.branch_weights[:, None]).mean(dim=1)
+            by_branch.append(values)
+        opinions = torch.stack(by_branch, dim=1)
+        fused = (opinions * self.branch_weights[:, None]).mean(dim=1, keepdim=True)
+        opinions = torch.cat([fused, opinions], dim=1)
         return (
-            self.distribution(fused).float().log_softmax(dim=-1),
-            self.regression(fused)[:, 0].float().sigmoid(),
+            self.distribution(opinions).float().log_softmax(dim=-1),
+            self.regression(opinions)[..., 0].float().sigmoid(),
         )
 
 

@@ -39,24 +39,30 @@ def test_a_tumour_free_tile_reads_zero_although_its_distribution_has_a_mean():
 def test_the_loss_is_kl_plus_alpha_times_mse(direction):
     target, predicted = label_distribution(np.array([0.4]), 0.1), np.full((1, 100), 0.01)
     kl = {"target": entropy(target[0], predicted[0]), "predicted": entropy(predicted[0], target[0])}
-    parts = map(torch.tensor, (np.log(predicted), [0.1], target, [0.4]))
-    assert Loss(kl=direction, alpha=3)(*parts) == pytest.approx(kl.get(direction, 0) + 3 * 0.09)
+    # The fused outputs, then one branch whose distribution is right and whose regression is not.
+    outputs = np.log(np.stack([predicted, target], axis=1)), [[0.1, 0.6]]
+    parts = [torch.tensor(part) for part in (*outputs, target, [0.4])]
+    papers = kl.get(direction, 0) + 3 * 0.09
+    assert Loss(kl=direction, alpha=3, each_branch=0)(*parts) == pytest.approx(papers)
+    assert Loss(kl=direction, alpha=3, each_branch=2)(*parts) == pytest.approx(papers + 6 * 0.04)
 
 
 def test_scoring_without_torch_matches_the_network(model):
     features = model.rehearsal[:20]
     log_predicted, regression = Heads.from_model(model)(torch.tensor(features))
     prediction = model.predict(features)
-    np.testing.assert_allclose(prediction.distribution, log_predicted.detach().exp(), atol=1e-5)
-    np.testing.assert_allclose(prediction.regression, regression.detach(), atol=1e-5)
+    curves = log_predicted.detach().exp()
+    np.testing.assert_allclose(prediction.distribution, curves[:, 0], atol=1e-5)
+    np.testing.assert_allclose(prediction.branch_distributions, curves[:, 1:], atol=1e-5)
+    np.testing.assert_allclose(prediction.regression, regression.detach()[:, 0], atol=1e-5)
 
 
 def test_a_branch_counts_by_its_weight():
     torch.manual_seed(0)
     heads, features = Heads(Architecture(branch_weights=(2, 1e-9))), torch.rand(1, 2, 512)
-    before = heads(features)[0]
-    assert torch.allclose(heads(features * torch.tensor([[1], [9]]))[0], before)
-    assert not torch.allclose(heads(features * torch.tensor([[9], [1]]))[0], before)
+    before = heads(features)[0][:, 0]
+    assert torch.allclose(heads(features * torch.tensor([[1], [9]]))[0][:, 0], before)
+    assert not torch.allclose(heads(features * torch.tensor([[9], [1]]))[0][:, 0], before)
 
 
 def test_each_branch_has_its_own_view_and_torch_agrees():

@@ -1,0 +1,79 @@
+"""Train the shipped model: RUN/test without the test fold, then RUN/shipped on from there.
+
+Run: python -m training.shipped DATA RUN. After an interruption, the same command resumes.
+"""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+import typer
+
+from napari_ultra.cli._terminal import run_with_progress
+from napari_ultra.progress import Work
+from napari_ultra.scoring import load_runtime, new_score_map, read_tile
+from napari_ultra.slides import slide_from_arrays
+from napari_ultra.ultra.assembly import REHEARSAL_TILES, assemble_model, calibrated
+from napari_ultra.ultra.description import Architecture, Training
+from napari_ultra.ultra.model import Model, save_model
+from napari_ultra.ultra.network import Backbone, UltraNetwork
+from training.dense import continue_backbone, train_backbone
+from training.folds import split
+from training.heads import draw_examples, train_heads, whole_tiles
+from training.mosaics import Mosaics
+from training.settings import Settings
+from training.sources import UM_PER_PX, Field, load_fields
+
+
+def finish_model(
+    name: str, backbone: Backbone, mosaics: Mosaics, left_out: Sequence[Field], steps: int
+) -> Work[Model]:
+    """Stage 2, then calibration on the fields that were left out."""
+    settings = mosaics.settings
+    torch.manual_seed(settings.seed)
+    network = UltraNetwork(Architecture()).to(backbone.conv1.weight.device)
+    network.backbone = backbone
+    training = Training(steps=steps, images=len(mosaics.fields), details=asdict(settings))
+    tiles = whole_tiles(mosaics)
+    sample, _ = tiles.batch(64, np.random.default_rng(settings.seed))
+    model = assemble_model(network, name, settings.um_per_px, training, sample, np.empty(0))
+    runtime = load_runtime(model)
+    examples = yield from draw_examples(runtime, tiles)
+    yield from train_heads(network, examples, settings)
+    model = replace(model, weights=network.weights(), rehearsal=examples.features[:REHEARSAL_TILES])
+    labelled = [field for field in left_out if np.isfinite(field.tc)]
+    features = runtime.embed(np.stack([first_tile(f, model) for f in labelled]))
+    tc, patients = np.array([f.tc for f in labelled]), [f.patient for f in labelled]
+    return calibrated(model, features, tc, patients)
+
+
+def first_tile(field: Field, model: Model) -> np.ndarray:
+    """All of a patch; part of a benign UCSB image, whose label of 0 holds for any part."""
+    slide = slide_from_arrays([field.pixels], field.name, UM_PER_PX)
+    return read_tile(slide, new_score_map(slide, model).grid, 0, 0, model.description.tile_px)
+
+
+def train(data: Path, run: Path, settings: Settings) -> Work[None]:
+    fields = load_fields(data)
+    known, left_out = split(fields, "test")
+    network, mosaics = yield from train_backbone(known, settings, run)
+    steps = settings.first_steps + settings.main_steps
+    if not (run / "test").exists():
+        model = yield from finish_model("ultra-test", network.backbone, mosaics, left_out, steps)
+        save_model(model, run / "test")
+
+    known, left_out = split(fields, "shipped")
+    mosaics = yield from continue_backbone(network, known, settings, run)
+    steps += settings.final_steps
+    model = yield from finish_model("ultra-breast", network.backbone, mosaics, left_out, steps)
+    save_model(model, run / "shipped")
+
+
+def main(data: Path, run: Path) -> None:
+    run_with_progress(train(data, run, Settings()))
+
+
+if __name__ == "__main__":
+    typer.run(main)
