@@ -11,9 +11,9 @@ from napari_ultra.ultra.description import FEATURES, PIXEL_MEAN, PIXEL_STD
 from napari_ultra.ultra.model import Model
 
 INPUT = "views"
-# Without VNNI, x86 kernels add two uint8 x int8 products in 16 bits, and 2 x 255 x 64 just fits.
-# Every machine uses this limit, so that all give the same scores.
-WEIGHT_LIMIT = 64
+# Without VNNI, x86 kernels add the uint8 x int8 products of two adjacent input channels in 16 bits,
+# so their weights may sum to 128 at most. Every machine keeps to this, and gives the same scores.
+PAIR_LIMIT = 128
 # Pixels go in with a constant fourth channel, since the fast int8 kernels need a multiple of four.
 FOURTH_CHANNEL = 130
 _PIXEL_ZERO = 114
@@ -91,10 +91,9 @@ class Int8Graph(FloatGraph):
 
     def convolve(self, values: Value, layer: Convolution, relu: bool) -> Value:
         output = self._ranged(layer.name, relu)
-        peak = np.abs(layer.kernel).max(axis=(1, 2, 3))
         # A dead channel's kernel is nearly 0, and its bias must still fit in 32 bits.
         least = np.maximum(np.abs(layer.bias) / values.scale / 2**30, 1e-20)
-        scales = np.maximum(peak / (WEIGHT_LIMIT - 1), least).astype(np.float32)
+        scales = np.maximum(_weight_steps(layer.kernel), least).astype(np.float32)
         kernel = _rounded(layer.kernel / scales[:, None, None, None])
         bias = np.rint(layer.bias / (scales * values.scale)).astype(np.int32)
         inputs = (*_operands(values), kernel, scales, np.int8(0), *_operands(output)[1:], bias)
@@ -132,10 +131,16 @@ def _stem_of_pixels(model: Model) -> Convolution:
     return replace(stem, kernel=np.concatenate([kernel, fourth], axis=1))
 
 
+def _weight_steps(kernel: np.ndarray) -> np.ndarray:
+    """The finest step for each output channel, given that `_rounded` may add one to a weight."""
+    pairs = np.abs(kernel[:, 0::2] + kernel[:, 1::2]).max(axis=(1, 2, 3))
+    return np.maximum(np.abs(kernel).max(axis=(1, 2, 3)) / 126, pairs / (PAIR_LIMIT - 2))
+
+
 def _rounded(kernel: np.ndarray) -> np.ndarray:
     """Each weight's rounding error is carried to the next, which may take that one step further.
 
-    Neighbouring inputs are alike, so the errors cancel, which wins back the bit the limit costs.
+    Neighbouring inputs are alike, so the errors cancel.
     """
     sums = np.rint(kernel.reshape(len(kernel), -1).cumsum(axis=1)).astype(np.int32)
     return np.diff(sums, axis=1, prepend=np.int32(0)).astype(np.int8).reshape(kernel.shape)

@@ -44,7 +44,7 @@ def bounds_of_rest(
     # An even sample errs only by what differs between neighbours, not by trends across the region.
     variance = (np.diff(weights * (tc - mean)) ** 2).mean() / 2 / (weights**2).mean()
     scarcity = 1 / size + 1 / rest_size
-    # As in Wilson's interval, leave room for rare tiles far from the mean that were all missed.
-    room = _Z**2 * scarcity * np.array([mean, 1 - mean]) / 2
-    below, above = room + np.sqrt(room**2 + _Z**2 * variance * scarcity)
+    # Rare tiles far from the mean may all have been missed: Wilson's bound for none in the sample.
+    room = _Z**2 * scarcity * np.array([mean, 1 - mean])
+    below, above = np.sqrt(room**2 + _Z**2 * variance * scarcity)
     return max(mean - below, 0.0), min(mean + above, 1.0)

@@ -6,24 +6,15 @@ from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
 
 from napari_ultra.errors import UltraError
 from napari_ultra.scoring.folding import Convolution, folded_blocks, folded_stem
 from napari_ultra.ultra.description import PIXEL_MEAN, PIXEL_STD
 from napari_ultra.ultra.model import Model
 from napari_ultra.ultra.views import VIEWS
-
-try:
-    import torch
-    from torch import Tensor
-    from torch.nn import functional
-except OSError as error:
-    if getattr(error, "winerror", None) != 1114:
-        raise
-    raise UltraError(
-        "torch cannot load after PyQt5 on Windows (WinError 1114). "
-        "Install the pyqt6 extra instead of pyqt5, or score on the device cpu."
-    ) from error
 
 # 32 tiles of 256 px.
 BATCH_PIXELS = 32 * 256**2
@@ -66,8 +57,8 @@ class TorchEngine:
                 starts = range(0, len(tiles), size)
                 return np.concatenate([self._embed(tiles[at : at + size], size) for at in starts])
             except RuntimeError as error:
-                # MPS has no class of its own for this error.
-                if "out of memory" not in str(error):
+                # MPS and cuDNN have no class of their own for this error.
+                if "out of memory" not in str(error) and "ALLOC_FAILED" not in str(error):
                     raise
                 if size == 1:
                     raise UltraError(

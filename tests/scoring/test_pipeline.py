@@ -28,7 +28,7 @@ def box(*corners):
     return [Outline("box", shapely.box(*corners))]
 
 
-@pytest.mark.parametrize("spacing", [(1.0, 1.0), (0.5056, 0.5056), (0.25, 0.25), (0.5, 1.25)])
+@pytest.mark.parametrize("spacing", [(1.0, 1.0), (0.5056, 0.5056), (0.25, 0.25), (0.4, 0.8)])
 def test_the_same_tissue_scores_alike_at_any_spacing(spacing):
     x, y = spacing
     pixels = paint(round(192 / x), round(128 / y))

@@ -4,11 +4,13 @@ import json
 
 import numpy as np
 import pytest
+import shapely
 
 from napari_ultra.scoring import TileState, load_runtime
-from napari_ultra.slides import open_slide, read_outlines
+from napari_ultra.slides import Outline, open_slide, read_outlines
 from tests.scoring.painted import scored
 
+EPIDERMIS = [Outline("six tiles", shapely.box(600, 1600, 1500, 2900))]
 CONTAINERS = [
     "dicom/cmu_napari_wsi",
     "dicom/cmu_wsic",
@@ -24,9 +26,9 @@ def runtime(model):
 
 
 @pytest.fixture(scope="module")
-def skin_tc(real_data, runtime):
+def skin(real_data, runtime):
     slide = open_slide(real_data / "formats" / "aperio" / "CMU-1-Small-Region.svs")
-    return scored(slide, runtime=runtime).region().mean_tc
+    return scored(slide, EPIDERMIS, runtime)
 
 
 def test_carcinoma_is_found_at_20x_and_40x_and_nowhere_else(real_data, command, tmp_path):
@@ -57,7 +59,9 @@ def test_int8_agrees_with_fp32_on_carcinoma(real_data, model, runtime):
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
-def test_the_same_tissue_scores_alike_in_every_container(real_data, runtime, skin_tc, container):
+def test_the_same_tissue_scores_alike_in_every_container(real_data, runtime, skin, container):
     slide = open_slide(real_data / "formats" / container)
     slide = slide if slide.um_per_px else slide.with_pixel_size(0.499)
-    assert scored(slide, runtime=runtime).region().mean_tc == pytest.approx(skin_tc, abs=0.02)
+    score_map = scored(slide, EPIDERMIS, runtime)
+    assert np.array_equal(score_map.state, skin.state)
+    assert np.abs(score_map.tc - skin.tc)[skin.state == TileState.SCORED].mean() <= 0.02

@@ -70,6 +70,18 @@ def test_the_first_tiles_are_spread_evenly():
         assert (first.sum(axis=(1, 3)) == 1).all()
 
 
+@pytest.mark.parametrize("share_of_foci", [0.01, 0.05, 0.5])
+def test_the_sampling_interval_covers_the_final_mean(share_of_foci):
+    random, covered = np.random.default_rng(0), []
+    for seed in range(200):
+        score_map = blank_map(20 * 64, 20 * 64)
+        tc = (random.random((20, 20)) < share_of_foci) * 0.9
+        fill(score_map, tc, even_ranks(tc.shape, seed) < 0.2).sampled_share[:] = 0.2
+        low, high = score_map.region().sampling_interval
+        covered.append(low <= tc.mean() <= high < low + 0.25)
+    assert np.mean(covered) >= 0.92
+
+
 def test_the_running_mean_is_not_tilted_by_glass_or_by_an_earlier_outline():
     """A third is glass, a third was scored for another outline, and a third is being sampled."""
     random = np.random.default_rng(0)

@@ -52,9 +52,10 @@ def test_the_graph_is_valid_onnx_and_cannot_saturate_16_bits(small_model):
     graph = onnx.load_from_string(Int8Graph(small_model).build())
     onnx.checker.check_model(graph)
     arrays = map(onnx.numpy_helper.to_array, graph.graph.initializer)
-    peaks = [np.abs(array.astype(int)).max() for array in arrays if array.ndim == 4]
+    kernels = [array.astype(int) for array in arrays if array.ndim == 4]
+    peaks = [np.abs(kernel[:, 0::2] + kernel[:, 1::2]).max() for kernel in kernels]
     assert len(peaks) == 12
-    assert 2 * 255 * max(peaks) < 2**15
+    assert 255 * max(peaks) < 2**15
 
 
 def test_a_dead_channel_keeps_its_bias(small_model, tiles):

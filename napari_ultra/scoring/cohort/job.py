@@ -3,7 +3,7 @@
 import logging
 import time
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -42,8 +42,8 @@ class Job:
     folder: Path
     settings: Settings
     model_fingerprint: str
-    # A typed pixel size corrects one slide. Among many, it is for those that state none.
-    is_alone: bool
+    number: int
+    cohort_size: int
 
 
 def run_job(job: Job, model: Model | None = None, threads: int | None = None) -> Work[str | None]:
@@ -64,7 +64,8 @@ def run_job(job: Job, model: Model | None = None, threads: int | None = None) ->
 def _score(job: Job, model: Model | None, threads: int | None) -> Work[None]:
     settings = job.settings
     slide = open_slide(job.slide)
-    if settings.um_per_px is not None and (job.is_alone or slide.um_per_px is None):
+    # A typed pixel size corrects one slide. Among many, it is for those that state none.
+    if settings.um_per_px is not None and (job.cohort_size == 1 or slide.um_per_px is None):
         slide = slide.with_pixel_size(settings.um_per_px)
     slide.require_scorable()
     outlines = _outlines(job, slide)
@@ -84,7 +85,8 @@ def _score(job: Job, model: Model | None, threads: int | None) -> Work[None]:
         raise UltraError(f"{job.slide}: none of its tissue can be read. Copy or export it again.")
     if not (finished and _is_saved(score_map, finished, job)):
         result.save_result(score_map, job.folder, job.slide)
-    (job.folder / CHECKPOINT_FILE).unlink(missing_ok=True)
+    for leftover in (job.folder / CHECKPOINT_FILE, *job.folder.glob(".draft-*")):
+        leftover.unlink(missing_ok=True)
 
 
 @lru_cache(maxsize=1)
@@ -157,13 +159,14 @@ def _with_checkpoints(work: Work[ScoreMap], score_map: ScoreMap, job: Job) -> Wo
         now = time.monotonic()
         return now + max(CHECKPOINT_S, (now - started) / _CHECKPOINT_SHARE)
 
+    label = f"{job.slide.name} ({job.number} of {job.cohort_size})"
     due = time.monotonic() + CHECKPOINT_S
     try:
         with closing(work):
             for progress in work:
                 if score_map.curves and time.monotonic() >= due:
                     due = save()
-                yield progress
+                yield replace(progress, stage=f"{label}: {progress.stage.lower()}")
     except BaseException:
         if score_map.curves:
             save()

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -57,9 +57,9 @@ def score_cohort(
     if workers or scheduler:
         yield from _on_cluster(jobs, workers and min(workers, len(jobs)), scheduler, table)
     else:
-        for number, job in enumerate(jobs, 1):
-            label = f"{job.slide.name} ({number} of {len(jobs)})"
-            table.record({job: (yield from _labelled(run_job(job, model), label))})
+        for job in jobs:
+            table.record({job: (yield from run_job(job, model))})
+    table.save()
     return list(table.outcomes.values())
 
 
@@ -79,20 +79,11 @@ def _plan(slides: list[Path], out: Path, settings: Settings, model: Model) -> li
                 f"{twin}: another slide has the same name, so {settings.regions} cannot tell "
                 "their outlines apart. Rename one, or score them in separate runs."
             )
+    places = enumerate(zip(slides, assign_folders(slides, out), strict=True), 1)
     return [
-        Job(slide, folder, settings, model.fingerprint, is_alone=len(slides) == 1)
-        for slide, folder in zip(slides, assign_folders(slides, out), strict=True)
+        Job(slide, folder, settings, model.fingerprint, number, len(slides))
+        for number, (slide, folder) in places
     ]
-
-
-def _labelled(work: Work[str | None], label: str) -> Work[str | None]:
-    with closing(work):
-        while True:
-            try:
-                progress = next(work)
-            except StopIteration as stop:
-                return stop.value
-            yield replace(progress, stage=f"{label}: {progress.stage.lower()}")
 
 
 def _on_cluster(
@@ -118,12 +109,17 @@ class _Table:
         others = [folder for folder in sorted(out.glob("*")) if folder not in self.outcomes]
         found = [_scored(slide, f) for f in others if (slide := result.result_slide_path(f))]
         self._others = [outcome for outcome in found if outcome.summary]
-        self.record({})
+        self.save()
 
     def record(self, problems: dict[Job, str | None]) -> None:
         for job, problem in problems.items():
             failed = SlideOutcome(job.slide, job.folder, problem=problem)
             self.outcomes[job.folder] = failed if problem else _scored(job.slide, job.folder)
+        # On Windows a spreadsheet that has the table open locks it. That must not end a long run.
+        with suppress(PermissionError):
+            self.save()
+
+    def save(self) -> None:
         result.save_rows(_COLUMNS, map(_row, [*self._others, *self.outcomes.values()]), self.path)
 
 

@@ -1,0 +1,138 @@
+"""Check and time the GPU path. Exits non-zero if a target is missed.
+
+    python benchmarks/gpu.py SLIDE [--device cuda]
+
+Use a slide with thousands of tiles. `--device cpu` only shows that the script runs.
+"""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from _measuring import print_table
+from dask.system import CPU_COUNT
+from torch.utils.data import DataLoader, Dataset
+
+from napari_ultra.progress import finish
+from napari_ultra.scoring import (
+    Runtime,
+    ScoreMap,
+    TileState,
+    new_score_map,
+    read_tile,
+    score_tiles,
+)
+from napari_ultra.scoring.threads import map_ahead
+from napari_ultra.scoring.torch_engine import TorchEngine, is_available
+from napari_ultra.slides import Slide, open_slide
+from napari_ultra.ultra.model import Model, load_model
+from napari_ultra.ultra.network import UltraNetwork
+
+
+class ScoredTiles(Dataset):
+    """Each instance, and each DataLoader worker, opens the slide anew, with nothing cached."""
+
+    def __init__(self, path: Path, score_map: ScoreMap) -> None:
+        self.path, self.grid, self.tile_px = path, score_map.grid, score_map.model.tile_px
+        self.tiles = np.argwhere(score_map.state == TileState.SCORED).tolist()
+
+    @cached_property
+    def slide(self) -> Slide:
+        return open_slide(self.path)
+
+    def __len__(self) -> int:
+        return len(self.tiles)
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        return read_tile(self.slide, self.grid, *self.tiles[index], self.tile_px)
+
+
+def rate(count: int, work: Callable[[], Iterable[object]]) -> float:
+    started = time.perf_counter()
+    for _ in work():
+        pass
+    return count / (time.perf_counter() - started)
+
+
+@torch.inference_mode()
+def plain_loop(tiles: ScoredTiles, model: Model, device: str) -> tuple[float, np.ndarray]:
+    """What one would write first: the training network in fp32, behind a DataLoader."""
+    network = UltraNetwork.from_model(model).to(device)
+    network.embed(torch.zeros((1, tiles.tile_px, tiles.tile_px, 3), device=device)).cpu()
+    started = time.perf_counter()
+    loader = DataLoader(tiles, batch_size=32, num_workers=min(CPU_COUNT, 8))
+    features = [network.embed(batch.to(device)).cpu().numpy() for batch in loader]
+    return len(tiles) / (time.perf_counter() - started), model.predict(np.concatenate(features)).tc
+
+
+@torch.inference_mode()
+def network_rate(engine: TorchEngine, batch: np.ndarray, device: str, repeats: int) -> float:
+    pixels = torch.tensor(batch, device=device)
+    return rate(
+        repeats * len(batch), lambda: [engine.features(pixels).cpu() for _ in range(repeats)]
+    )
+
+
+def survives_low_memory(model: Model, batch: np.ndarray, device: str) -> bool:
+    """With half the memory that a full batch needs, it must go on with smaller ones."""
+    engine = TorchEngine(model, device, half=True)
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats(device)
+    idle = torch.cuda.memory_reserved(device)
+    expected = model.predict(engine.embed(batch)).tc
+    allowed = (idle + torch.cuda.max_memory_allocated(device)) / 2
+    torch.cuda.empty_cache()
+    total = torch.cuda.get_device_properties(device).total_memory
+    torch.cuda.set_per_process_memory_fraction(allowed / total, torch.device(device).index)
+    change = np.abs(model.predict(engine.embed(batch)).tc - expected).mean()
+    return engine.batch_tiles < len(batch) and change <= 0.005
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("slide", type=Path)
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--model", type=Path)
+    arguments = parser.parse_args()
+    path, device, model = arguments.slide, arguments.device, load_model(arguments.model)
+    if device != "cpu" and not is_available(device):
+        sys.exit(f"torch finds no device {device} here.")
+    engine = TorchEngine(model, device, half=device != "cpu")
+    tile_px = model.description.tile_px
+    engine.embed(np.zeros((1, tile_px, tile_px, 3), np.uint8))
+
+    slide, runtime = open_slide(path), Runtime(model, engine, CPU_COUNT)
+    score_map = finish(score_tiles(slide, runtime, new_score_map(slide, model)))
+    tiles = ScoredTiles(path, score_map)
+    count, tc = len(tiles), score_map.tc[score_map.state == TileState.SCORED]
+    ours = count / score_map.scoring_s
+    decode = rate(count, lambda: map_ahead(tiles.__getitem__, range(count), CPU_COUNT))
+    batch = np.stack([tiles[index % count] for index in range(engine.batch_tiles)])
+    network = network_rate(engine, batch, device, repeats=count // len(batch) + 1)
+    plain, exact_tc = plain_loop(ScoredTiles(path, score_map), model, device)
+    rates = {engine.name: ours, "Plain fp32": plain, "Network alone": network, "Decoding": decode}
+    print_table(["Pipeline", "Tiles/s"], [[name, f"{value:.1f}"] for name, value in rates.items()])
+
+    share, change = ours / min(network, decode), np.abs(tc - exact_tc).mean() * 100
+    alone = runtime.predict(batch[-1:]).tc[0] == runtime.predict(batch).tc[-1]
+    checks = {
+        f"{ours / plain:.1f} times the plain loop (target 5)": ours >= 5 * plain,
+        f"{share:.0%} of the slower of network and decoding (target 70%)": share >= 0.7,
+        f"{change:.2f} points from fp32 on average (target 0.5)": change <= 0.5,
+        "A tile scores the same alone and in a batch": alone,
+    }
+    if device.startswith("cuda"):
+        checks["Goes on after running out of memory"] = survives_low_memory(model, batch, device)
+    print(
+        "", *(f"- {name}: {'met' if met else 'MISSED'}" for name, met in checks.items()), sep="\n"
+    )
+    sys.exit(not all(checks.values()))
+
+
+if __name__ == "__main__":
+    main()
