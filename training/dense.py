@@ -24,6 +24,10 @@ _CELLS_PER_FEATURE = 32 // MASK_CELL_PX
 SHARE_CHANNELS = 64
 
 
+def tumour_share(feature_map: Tensor) -> Tensor:
+    return feature_map[:, :SHARE_CHANNELS].float().mean(dim=1) / 2
+
+
 class DenseNetwork(nn.Module):
     """The backbone, read out as a mask and as the tumour share under each feature.
 
@@ -46,7 +50,7 @@ class DenseNetwork(nn.Module):
     def forward(self, tiles: np.ndarray) -> tuple[Tensor, Tensor]:
         features = self.backbone.feature_map(torch.tensor(tiles, device=self.device))
         logits = functional.pixel_shuffle(self.mask_head(features), _CELLS_PER_FEATURE)
-        return logits[:, 0].float(), features[:, :SHARE_CHANNELS].float().mean(dim=1) / 2
+        return logits[:, 0].float(), tumour_share(features)
 
     def loss(self, tiles: np.ndarray, masks: np.ndarray) -> Tensor:
         logits, share = self(tiles)
@@ -138,16 +142,12 @@ def train_backbone(
     return network, mosaics
 
 
-def continue_backbone(
-    network: DenseNetwork, fields: Sequence[Field], settings: Settings, run: Path
-) -> Work[Mosaics]:
-    """Train on with more fields. The model labels again come from before it saw benign UCSB."""
+def final_mosaics(fields: Sequence[Field], settings: Settings, run: Path) -> Work[Mosaics]:
+    """Mosaics of more fields, model-labelled again by the network that never saw benign UCSB."""
     labeller = DenseNetwork(settings)
     yield from _train_first(labeller, fields, settings, run)
     gentler = replace(settings, learning_rate=0.7 * settings.learning_rate)
-    mosaics = completed_mosaics(fields, labeller, gentler)
-    yield from train_dense("final", network, mosaics, settings.final_steps, run)
-    return mosaics
+    return completed_mosaics(fields, labeller, gentler)
 
 
 def _train_first(

@@ -28,6 +28,7 @@ class Settings:
     head_tiles: int = 1000
     head_steps: int = 2000
     head_swap: float = 0.5
+    student_steps: int = 700
     seed: int = 0
 
     @property

@@ -19,7 +19,7 @@ from napari_ultra.ultra.assembly import REHEARSAL_TILES, assemble_model, calibra
 from napari_ultra.ultra.description import Architecture, Training
 from napari_ultra.ultra.model import Model, save_model
 from napari_ultra.ultra.network import Backbone, UltraNetwork
-from training.dense import continue_backbone, train_backbone
+from training.dense import final_mosaics, train_backbone, train_dense
 from training.folds import split
 from training.heads import draw_examples, train_heads, whole_tiles
 from training.mosaics import Mosaics
@@ -28,12 +28,17 @@ from training.sources import UM_PER_PX, Field, load_fields
 
 
 def finish_model(
-    name: str, backbone: Backbone, mosaics: Mosaics, left_out: Sequence[Field], steps: int
+    name: str,
+    architecture: Architecture,
+    backbone: Backbone,
+    mosaics: Mosaics,
+    left_out: Sequence[Field],
+    steps: int,
 ) -> Work[Model]:
     """Stage 2, then calibration on the fields that were left out."""
     settings = mosaics.settings
     torch.manual_seed(settings.seed)
-    network = UltraNetwork(Architecture()).to(backbone.conv1.weight.device)
+    network = UltraNetwork(architecture).to(backbone.conv1.weight.device)
     network.backbone = backbone
     training = Training(steps=steps, images=len(mosaics.fields), details=asdict(settings))
     tiles = whole_tiles(mosaics)
@@ -61,13 +66,18 @@ def train(data: Path, run: Path, settings: Settings) -> Work[None]:
     network, mosaics = yield from train_backbone(known, settings, run)
     steps = settings.first_steps + settings.main_steps
     if not (run / "test").exists():
-        model = yield from finish_model("ultra-test", network.backbone, mosaics, left_out, steps)
+        model = yield from finish_model(
+            "ultra-test", Architecture(), network.backbone, mosaics, left_out, steps
+        )
         save_model(model, run / "test")
 
     known, left_out = split(fields, "shipped")
-    mosaics = yield from continue_backbone(network, known, settings, run)
+    mosaics = yield from final_mosaics(known, settings, run)
+    yield from train_dense("final", network, mosaics, settings.final_steps, run)
     steps += settings.final_steps
-    model = yield from finish_model("ultra-breast", network.backbone, mosaics, left_out, steps)
+    model = yield from finish_model(
+        "ultra-breast", Architecture(), network.backbone, mosaics, left_out, steps
+    )
     save_model(model, run / "shipped")
 
 

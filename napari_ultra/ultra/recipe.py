@@ -17,8 +17,8 @@ class Recipe(Strict):
     """The defaults refine the shipped backbone, which needs no download and few epochs."""
 
     start: Literal["shipped", "imagenet", "random"] = "shipped"
-    tile_px: int = Field(256, ge=32, le=2048)
-    um_per_px: float = Field(1.0, ge=0.1, le=8)
+    tile_px: int = Field(384, ge=32, le=2048)
+    um_per_px: float = Field(256 / 384, ge=0.1, le=8)
     backbone_epochs: int = Field(2, ge=0)
     epochs: int = Field(10, ge=1)
     batch_size: int = Field(8, ge=2)

@@ -44,6 +44,7 @@ def small_recipe():
     return Recipe(
         start="random",
         tile_px=32,
+        um_per_px=1,
         backbone_epochs=1,
         epochs=2,
         learning_rate=1e-3,
