@@ -44,6 +44,7 @@ class BedsPage(Page):
         self.tree.setItemsExpandable(False)
         self.tree.setRootIsDecorated(False)
         header = self.tree.header()
+        assert header is not None
         header.setStretchLastSection(False)
         header.setDefaultSectionSize(_NUMBER_WIDTH)
         header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
@@ -73,13 +74,15 @@ class BedsPage(Page):
         )
 
     def refresh(self) -> None:
-        scrolled = self.tree.verticalScrollBar().value()
+        scroll_bar = self.tree.verticalScrollBar()
+        assert scroll_bar is not None
+        scrolled = scroll_bar.value()
         self.tree.clear()
         self._rows = []
         for section, name in self.session.case.labels.items():
             self._add_rows(section, name)
         self.tree.expandAll()
-        self.tree.verticalScrollBar().setValue(scrolled)
+        scroll_bar.setValue(scrolled)
         for control in self._drawers:
             enable(control, None if self.workspace.current else "Add a slide first")
         no_bed = None if self._jobs() else "Outline a tumour bed first"

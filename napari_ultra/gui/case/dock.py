@@ -117,6 +117,8 @@ class CaseDock(Dock):
             self.tasks.say("")
 
     def _copy(self) -> None:
-        QApplication.clipboard().setText(wording.report_text(self.session.case))
+        clipboard = QApplication.clipboard()
+        assert clipboard is not None
+        clipboard.setText(wording.report_text(self.session.case))
         if not self.tasks.busy:
             self.tasks.say("Copied.")

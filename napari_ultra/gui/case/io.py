@@ -19,7 +19,8 @@ def _read(path: str) -> list[Any]:
     viewer = napari.current_viewer()
     if viewer is None:
         raise UltraError(f"{path}: a case opens in a napari window. Open one first.")
-    show_dock(viewer, "Case").files.open(Path(path))
+    dock: Any = show_dock(viewer, "Case")
+    dock.files.open(Path(path))
     return [(None,)]  # The dock has added the layers itself.
 
 

@@ -31,7 +31,8 @@ class _KeyboardField(NumberField):
         self.setPlaceholderText("Your value, %")
         self._actions = actions
 
-    def keyPressEvent(self, event: QKeyEvent) -> None:
+    def keyPressEvent(self, event: QKeyEvent | None) -> None:
+        assert event is not None
         is_plain = not event.modifiers() & Qt.KeyboardModifier.ControlModifier
         key = (
             Qt.Key.Key_U
@@ -124,10 +125,10 @@ class ReviewPage(Page):
         if self.isVisible() and self._place:
             self.entry.setFocus()
 
-    def showEvent(self, event: QShowEvent) -> None:
+    def showEvent(self, event: QShowEvent | None) -> None:
         self.entry.setFocus()
 
-    def hideEvent(self, event: QHideEvent) -> None:
+    def hideEvent(self, event: QHideEvent | None) -> None:
         self._set_map_hidden(False)
 
     @property
@@ -141,7 +142,7 @@ class ReviewPage(Page):
 
     def _place_of(self, queued: QueuedTile) -> Place | None:
         viewed = self.session.viewed(queued.section)
-        return viewed and (viewed, queued.tile)
+        return None if viewed is None else (viewed, queued.tile)
 
     def _refresh_controls(self) -> None:
         place, places = self._place, [self._place_of(queued) for queued in self.queue]

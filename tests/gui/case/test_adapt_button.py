@@ -11,9 +11,10 @@ def test_adapting_shows_the_error_before_and_after(
     pathologist, user, workspace, monkeypatch, tmp_path
 ):
     monkeypatch.delattr(workspace, "runtime")  # The real network.
+    monkeypatch.setattr("napari_ultra.ultra.adapt._STEPS", 12)
     user.drop(sample_slide_path())
     viewed, model = workspace.current, workspace.model
-    workspace.set_outlines(viewed, [bed(6, 6, 10, 14)])
+    workspace.set_outlines(viewed, [bed(4, 6, 12, 12)])
     pathologist.press("Score beds")
     assert "you have done 0" in pathologist.why_not("Adapt model…")
     scores = viewed.score_map

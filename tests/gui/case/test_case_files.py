@@ -1,5 +1,7 @@
 import csv
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -123,3 +125,23 @@ def test_a_typed_pixel_size_is_restored(pathologist, user, workspace, tmp_path):
     pathologist.press("Open…", tmp_path / "p.ultracase")
     assert "Cellularity 30.0%" in pathologist.result
     assert workspace.current.score_map.belongs_to(workspace.current.slide)
+
+
+HOLDER = """
+import sys
+from qtpy.QtCore import QLockFile
+lock = QLockFile(sys.argv[1])
+print(lock.tryLock(0), flush=True)
+sys.stdin.read()
+"""
+
+
+def test_a_copy_is_offered_once_its_process_is_dead(tmp_path, monkeypatch):
+    monkeypatch.setenv(autosave.FOLDER_VARIABLE, str(tmp_path))
+    (tmp_path / "a.ultracase").touch()
+    command = [sys.executable, "-c", HOLDER, tmp_path / "a.lock"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        assert holder.stdout.readline().strip() == b"True"
+        assert autosave.abandoned_copies() == []
+        holder.kill()
+    assert autosave.abandoned_copies() == [tmp_path / "a.ultracase"]
