@@ -1,6 +1,7 @@
 """A picture of a slide with its map, outlines, colour bar and scale bar."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,7 +23,10 @@ from napari_ultra.export.colours import (
 )
 from napari_ultra.files import atomic_path
 from napari_ultra.scoring import ScoreMap
-from napari_ultra.slides import Outline, Slide
+from napari_ultra.slides import Outline, Slide, UnreadableError
+
+# The part of a slide to show, in its pixels: left, top, right, bottom.
+Window = tuple[float, float, float, float]
 
 _SLIDE_INCHES = 8.0
 _FOOT_INCHES = 1.0
@@ -43,19 +47,24 @@ class Cells:
 
 
 def map_figure(
-    slide: Slide | None, score_map: ScoreMap, scale: ColourScale | None = CELLULARITY
+    slide: Slide | None,
+    score_map: ScoreMap,
+    scale: ColourScale | None = CELLULARITY,
+    window_px: Window | None = None,
 ) -> Figure:
     """The map and its outlines, over the slide if it is at hand. No `scale` means no overlay."""
     grid, cells = score_map.grid, None
     if scale is not None:
         colours, keys = map_colours(score_map, scale)
         cells = Cells(colours, (grid.tile_width_px, grid.tile_height_px), scale, keys)
-    size_px = grid.width_px, grid.height_px
-    return _figure(slide, size_px, grid.spacing_um, score_map.outlines, cells)
+    window_px = window_px or (0, 0, grid.width_px, grid.height_px)
+    return _figure(slide, window_px, grid.spacing_um, score_map.outlines, cells)
 
 
 def slide_figure(slide: Slide, outlines: Sequence[Outline], cells: Cells | None) -> Figure:
-    return _figure(slide, (slide.width_px, slide.height_px), slide.spacing_um, outlines, cells)
+    return _figure(
+        slide, (0, 0, slide.width_px, slide.height_px), slide.spacing_um, outlines, cells
+    )
 
 
 def save_picture(figure: Figure, path: Path) -> None:
@@ -65,20 +74,20 @@ def save_picture(figure: Figure, path: Path) -> None:
 
 def _figure(
     slide: Slide | None,
-    size_px: tuple[int, int],
+    window_px: Window,
     spacing_um: tuple[float, float] | None,
     outlines: Sequence[Outline],
     cells: Cells | None,
 ) -> Figure:
-    width_px, height_px = size_px
+    left, top, right, bottom = window_px
+    width_px, height_px = right - left, bottom - top
     aspect = spacing_um[1] / spacing_um[0] if spacing_um else 1
     tall = _SLIDE_INCHES * min(1.25, max(0.2, aspect * height_px / width_px))
     foot = 0 if cells is None else _FOOT_INCHES / (tall + _FOOT_INCHES)
     figure = Figure((_SLIDE_INCHES, tall / (1 - foot)), facecolor="white")
     axes = figure.add_axes((0, foot, 1, 1 - foot))
     if slide is not None:
-        thumbnail = slide.thumbnail(int(_SLIDE_INCHES * _DPI))
-        axes.imshow(thumbnail, extent=(0, width_px, height_px, 0))
+        _draw_slide(axes, slide, window_px)
     if cells is not None:
         rows, cols = cells.colours.shape[:2]
         extent = (0, cols * cells.cell_px[0], rows * cells.cell_px[1], 0)
@@ -86,11 +95,24 @@ def _figure(
         axes.imshow(cells.colours, extent=extent, interpolation="nearest", alpha=opacity)
         _draw_colour_bar(figure, cells, foot, opacity)
     _draw_outlines(axes, outlines)
-    axes.set(xlim=(0, width_px), ylim=(height_px, 0), aspect=aspect)
+    axes.set(xlim=(left, right), ylim=(bottom, top), aspect=aspect)
     axes.set_axis_off()
     if spacing_um is not None:
         _draw_scale_bar(axes, width_px, spacing_um[0])
     return figure
+
+
+def _draw_slide(axes: Axes, slide: Slide, window_px: Window) -> None:
+    left, top, right, bottom = window_px
+    most_px, width_px, height_px = int(_SLIDE_INCHES * _DPI), right - left, bottom - top
+    if (width_px, height_px) != (slide.width_px, slide.height_px):
+        zoom = min(1, most_px / max(width_px, height_px))
+        size = max(1, round(width_px * zoom)), max(1, round(height_px * zoom))
+        with suppress(UnreadableError):  # The thumbnail below shows where the damage is.
+            pixels = slide.read_region(left, top, width_px, height_px, size, draft=True)
+            axes.imshow(pixels, extent=(left, right, bottom, top))
+            return
+    axes.imshow(slide.thumbnail(most_px), extent=(0, slide.width_px, slide.height_px, 0))
 
 
 def _draw_outlines(axes: Axes, outlines: Sequence[Outline]) -> None:
@@ -120,7 +142,7 @@ def _draw_colour_bar(figure: Figure, cells: Cells, foot: float, opacity: float) 
         bar.legend(handles=patches, loc="center left", bbox_to_anchor=(1.05, 0.5), **style)
 
 
-def _draw_scale_bar(axes: Axes, width_px: int, um_per_px: float) -> None:
+def _draw_scale_bar(axes: Axes, width_px: float, um_per_px: float) -> None:
     most_um = width_px * um_per_px / 5
     decade = 10 ** np.floor(np.log10(most_um))
     length_um = max(step * decade for step in (1, 2, 5) if step * decade <= most_um)

@@ -6,6 +6,7 @@ from typing import Any
 from qtpy.QtCore import QAbstractTableModel, QItemSelectionModel, QModelIndex, Qt
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableView
 
+from napari_ultra.case.section import kept_area
 from napari_ultra.case.wording import share_scored
 from napari_ultra.gui.controls import set_tooltip
 from napari_ultra.gui.viewed import Region
@@ -58,12 +59,8 @@ class RegionRows(QAbstractTableModel):
         region, score = self.regions[row], self.score(row)
         if score is None:
             return [region.name, "left out" if region.is_exclusion else "–", "", ""]
-        return [
-            region.name,
-            mean_text(score),
-            f"{score.area_mm2:.2f}",
-            share_scored(score.coverage),
-        ]
+        area_mm2, coverage = kept_area(score)
+        return [region.name, mean_text(score), f"{area_mm2:.2f}", share_scored(coverage)]
 
     def rowCount(self, parent: QModelIndex = _NO_PARENT) -> int:
         return len(self.regions)

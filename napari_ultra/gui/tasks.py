@@ -103,7 +103,7 @@ class TaskPanel(QWidget):
         self._on_done, self._on_progress, self._on_end = on_done, on_progress, on_end
         self._task = _Task(work)
         self._stage_start = self._shown = None
-        self.bar.setRange(0, 0)
+        self.bar.reset()
         self._running.show()
         self.say("Starting…")
         self._timer = QTimer(QApplication.instance())
@@ -154,7 +154,8 @@ class TaskPanel(QWidget):
             self.say("Stopping…")
         elif (progress := task.progress) is not None and progress is not self._shown:
             self._shown = progress
-            self.bar.setRange(0, progress.total)
+            # Never Qt's endless animation, which has the whole window composed again and again.
+            self.bar.setRange(0, max(progress.total, 1))
             self.bar.setValue(progress.done)
             self.say(self._describe(progress))
             if self._on_progress is not None:

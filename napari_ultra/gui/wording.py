@@ -1,5 +1,6 @@
 """Means as people read them. An unfinished mean never looks like a finished one."""
 
+from napari_ultra.case.section import kept_area
 from napari_ultra.case.wording import percent, share_scored
 from napari_ultra.scoring import RegionScore, TileState
 
@@ -29,7 +30,7 @@ def describe_mean(score: RegionScore | None) -> str:
     lines = []
     if score.sampling_interval is not None:
         lines.append(
-            f"Running mean, {share_scored(score.coverage)} scored. It should end "
+            f"Running mean, {share_scored(kept_area(score)[1])} scored. It should end "
             f"within {percent_range(*score.sampling_interval)} (95% sampling interval)."
         )
     elif score.mean_tc is None and score.state_mm2[TileState.PENDING]:
