@@ -71,7 +71,7 @@ def mil(
             if patient_pattern is not None:
                 sources = core.with_patients(sources, patient_pattern)
             work = core.tile_bags(
-                sources, features, tile_um, um_per_px, model and load_model(model)
+                sources, features, tile_um, um_per_px, load_model(model) if model else None
             )
         elif patient_pattern is not None:
             raise UltraError(f"{source}: for patients, give this table a header with `patient`.")

@@ -18,13 +18,12 @@ from napari_ultra.export.study_overlay import bags_by_slide, study_cells, write_
 from napari_ultra.files import atomic_path
 from napari_ultra.mil import Study, save_study
 from napari_ultra.mil.gallery import EXAMPLES_PER_KIND, KINDS, Example, gallery
-from napari_ultra.mil.sources import distinct_names
+from napari_ultra.mil.sources import OVERLAY_MARK, distinct_names
 from napari_ultra.mil.study_file import STUDY_SUFFIX
 from napari_ultra.progress import Progress, Work
 from napari_ultra.slides import Outline
 
 STUDY_FILE = f"study{STUDY_SUFFIX}"
-_OVERLAY_MARK = ".positiveness"
 
 
 def export_study(study: Study, folder: Path, classifier: str | None = None) -> Work[list[str]]:
@@ -130,7 +129,7 @@ def _in_black_on_white(figure: Figure) -> None:
 
 
 def _write_overlays(study: Study, classifier: str, folder: Path) -> Work[list[str]]:
-    for stale in folder.glob(f"*{_OVERLAY_MARK}.*"):
+    for stale in folder.glob(f"*{OVERLAY_MARK}.*"):
         stale.unlink()  # Of an earlier export, so it would pass for part of this one.
     slides, problems = bags_by_slide(study), []
     places = [place for bags in slides if (place := study.bags[bags[0]].placement)]
@@ -144,8 +143,8 @@ def _write_overlays(study: Study, classifier: str, folder: Path) -> Work[list[st
             continue
         figure = slide_figure(slide, _outlines(study, bags), study_cells(study, classifier, bags))
         figure.axes[1].set_xlabel(classifier, color="black", fontsize=9, labelpad=0)
-        save_picture(figure, folder / f"{name}{_OVERLAY_MARK}.png")
-        with atomic_path(folder / f"{name}{_OVERLAY_MARK}.geojson") as draft:
+        save_picture(figure, folder / f"{name}{OVERLAY_MARK}.png")
+        with atomic_path(folder / f"{name}{OVERLAY_MARK}.geojson") as draft:
             write_tiles_geojson(study, classifier, bags, slide, draft)
     return problems
 

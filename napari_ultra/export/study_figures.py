@@ -117,9 +117,8 @@ def _label_points(axes: Axes, points: np.ndarray, labels: dict[str, str]) -> Non
     taken = [np.r_[centre - 4, centre + 4] for centre in centres]
     for point, centre, (name, text) in zip(points, centres, labels.items(), strict=True):
         line = {"arrowstyle": "-", "color": _UNDEFINED_COLOUR, "linewidth": 0.5, "shrinkA": 0}
-        style = {"textcoords": "offset points", "fontsize": "small", "va": "bottom"}
-        probe = axes.text(*point, text, fontsize="small")
-        size = probe.get_window_extent().size + 2
+        probe = axes.text(point[0], point[1], text, fontsize="small")
+        size = np.add(probe.get_window_extent().size, 2)
         probe.remove()
         corners = centre + np.array(_LABEL_PLACES) * size
         boxes, others = np.hstack([corners, corners + size])[:, None], np.array(taken)
@@ -129,5 +128,7 @@ def _label_points(axes: Axes, points: np.ndarray, labels: dict[str, str]) -> Non
         taken.append(boxes[best, 0])
         offset = (corners[best] - centre) * 72 / figure.dpi
         is_far = abs(_LABEL_PLACES[best][1] + 0.5) > 1
-        label = axes.annotate(text, point, offset, arrowprops=line if is_far else None, **style)
-        label.set(gid=name, in_layout=False)
+        label = axes.annotate(
+            text, point, offset, arrowprops=line if is_far else None, textcoords="offset points"
+        )
+        label.set(gid=name, in_layout=False, fontsize="small", verticalalignment="bottom")

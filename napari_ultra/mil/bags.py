@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -54,7 +55,7 @@ class BagSet:
 
 def patient_keys(patients: Sequence[str]) -> np.ndarray:
     """Names that differ only in case or spaces are one patient."""
-    return np.array(["".join(patient.casefold().split()) for patient in patients])
+    return np.array(["".join(normalize("NFKC", name).casefold().split()) for name in patients])
 
 
 def check_size(values: int) -> None:

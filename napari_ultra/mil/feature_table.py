@@ -24,7 +24,7 @@ from napari_ultra.progress import Progress, Work
 MAX_FILE_GB = 4
 _HEAD_LINES = 50
 _LABEL_COLUMNS = ("label", "bag_label", "class", "diagnosis")
-_BAG_COLUMNS = ("bag", "bag_id", "bag_name")
+_BAG_COLUMNS = ("bag", "bag_id", "bag_name", "id")
 _PATIENT_COLUMNS = ("patient", "patient_id")
 _IGNORED_COLUMNS = ("", "instance", "instance_id", "unnamed:_0")
 
@@ -64,8 +64,10 @@ def read_feature_table(path: Path, positive: str | None = None) -> Work[BagSet]:
     classes = read_labels((text for bag in rows.values() for text in bag.labels), path, positive)
     bags = tuple(_bag(path, name, bag, classes) for name, bag in rows.items())
     features = tuple(np.stack(bag.instances) for bag in rows.values())
+    ungrouped = all(bag.patient == bag.name for bag in bags)
+    notes = ("No patients were given, so each bag counts as a patient of its own.",) * ungrouped
     try:
-        return BagSet(bags, features, f"{features[0].shape[1]} features from {path.name}")
+        return BagSet(bags, features, f"{features[0].shape[1]} features from {path.name}", notes)
     except UltraError as error:
         raise UltraError(f"{path}: {error}") from error
 
@@ -90,7 +92,9 @@ def _read_rows(path: Path, records: Iterator[Record]) -> Work[dict[str, _Rows]]:
             f"{path}: {len(layout.features)} feature columns. Give 1 to {MAX_FEATURES}, after the "
             "label and the bag; or list slides under the header 'file,label'."
         )
-    pick, bags, decimal_marks = itemgetter(*layout.features, layout.bag), {}, set()
+    pick = itemgetter(*layout.features, layout.bag)  # The extra column makes it always a tuple.
+    bags: dict[str, _Rows] = {}
+    decimal_marks: set[str] = set()
     for count, (line, cells) in enumerate(records):
         if count % 500 == 0:
             check_size(count * len(layout.features))
@@ -134,8 +138,9 @@ def _find_layout(path: Path, records: Iterator[Record]) -> tuple[_Layout, Iterat
             next((names.index(name) for name in choices if name in names), None)
             for choices in (_LABEL_COLUMNS, _BAG_COLUMNS, _PATIENT_COLUMNS)
         )
-        if label is not None and (bag is not None or label == 0):
-            bag = 1 if bag is None else bag
+        if len(cells) > 2 and (label, bag, patient) != (None, None, None):
+            if label is None or bag is None:
+                raise UltraError(f"{path}, line {line}: name one column `label` and one `bag`.")
             features = [
                 column
                 for column, name in enumerate(names)
@@ -177,6 +182,8 @@ def _number(text: str) -> float:
 
 
 def _bag(path: Path, name: str, rows: _Rows, classes: dict[str, bool]) -> Bag:
+    if np.isfinite(number := _number(name)) and number % 1:
+        raise UltraError(f"{path}: {name} looks like a feature. Put each row's bag second.")
     first, *others = rows.labels
     for text in others:
         if classes[text] != classes[first]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import product
 
 import numpy as np
 from dask.system import CPU_COUNT
@@ -16,6 +17,7 @@ from napari_ultra.progress import Work
 
 _FITS_MEMORY_BYTES = 2.5e9
 _COPIES_PER_FIT = 4
+_KERNEL_BYTES = {"linear": 100_000_000, "rbf": 500_000_000}
 _FEW_PATIENTS = 10
 
 
@@ -39,8 +41,9 @@ def run_study(bag_set: BagSet, settings: StudySettings | None = None) -> Work[St
         return scores.bags.astype(np.float64), scores.instances > 0
 
     # Slow and quick classifiers take turns, so that the time left can be told.
-    keys = [(*fit, name) for fit in np.ndindex(seeds.shape) for name in settings.classifiers]
+    keys = list(product(range(len(splits)), range(settings.refits), settings.classifiers))
     fit_bytes = _COPIES_PER_FIT * sum(values.nbytes for values in bag_set.features)
+    fit_bytes += _KERNEL_BYTES[settings.kernel]
     threads = int(np.clip(_FITS_MEMORY_BYTES // fit_bytes, 1, CPU_COUNT))
     results = yield from run_jobs("Refitting", [partial(refit, *key) for key in keys], threads)
     by_key = dict(zip(keys, results, strict=True))
@@ -59,9 +62,6 @@ def _cautions(labels: np.ndarray, patients: np.ndarray, splits: Sequence[Split])
         yield f"One class has only {fewest} patients, so AUC and S+ are rough."
     distinct = min(len({bags.tobytes() for bags in split.subsamples}) for split in splits)
     if distinct < len(splits[0].subsamples):
-        yield (
-            f"So few patients allow as few as {distinct} different subsamples. Refits on the same "
-            "one are not compared in S and S+, but each counts in positiveness."
-        )
+        yield (f"A split has only {distinct} different subsamples; S and S+ skip the repeats.")
     if unseen := len(labels) - len(set(np.concatenate([split.test for split in splits]))):
         yield f"{unseen} bags were never held out, and have no positiveness. Use 3 or more splits."

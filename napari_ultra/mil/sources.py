@@ -19,6 +19,7 @@ _LABEL_COLUMNS = ("label", "class", "diagnosis")
 _PATIENT_COLUMNS = ("patient", "patient_id", "case", "case_id", "subject")
 _LAYOUTS = [(file, label) for file in _FILE_COLUMNS for label in _LABEL_COLUMNS]
 NAME_PREFIX = "^[^_]+"
+OVERLAY_MARK = ".positiveness"
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,15 @@ def file_source(path: Path) -> BagSource:
 def folder_sources(folder: Path, positive: str | None = None) -> list[BagSource]:
     """`folder/label/slide` or `folder/label/patient/slide`. Unknown labels are left open."""
     folder = folder.resolve()
-    places = {path: _place(path, folder) for path in find_slides([folder])}
+    try:
+        slides = find_slides([folder])
+    except UltraError as error:
+        if tables := sorted(path.name for path in folder.glob("*.csv*")):
+            problem = f"{folder}: it holds tables, not slides. Choose one, such as {tables[0]}."
+            raise UltraError(problem) from error
+        raise
+    # An exported overlay is named after its slide, and would pass for a bag with that label.
+    places = {path: _place(path, folder) for path in slides if not path.stem.endswith(OVERLAY_MARK)}
     groups = {parts[0] for parts in places.values() if len(parts) > 1}
     by_folder = bool(groups) and (
         positive is not None or all(known_label(group) is not None for group in groups)

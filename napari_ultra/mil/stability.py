@@ -30,7 +30,7 @@ def pareto_frontier(auc: np.ndarray, s_plus: np.ndarray) -> np.ndarray:
     """
     points = np.stack([auc, s_plus], axis=1)
     others, own = points[None], points[:, None]
-    beaten = ((others >= own).all(axis=2) & (others > own).any(axis=2)).any(axis=1)
+    beaten = np.any(np.all(others >= own, axis=2) & np.any(others > own, axis=2), axis=1)
     return ~beaten & ~np.isnan(s_plus)
 
 

@@ -124,9 +124,11 @@ def _stored(bag: Bag, folder: Path) -> _StoredBag:
 def _study(header: _Header, arrays: np.lib.npyio.NpzFile, folder: Path) -> Study:
     bags = []
     for index, stored in enumerate(header.bags):
-        place = stored.placement and _placement(stored.placement, arrays[f"tiles/{index}"], folder)
-        if place is not None and place.tiles.shape != (stored.size, 2):
-            raise ValueError("the tiles do not fit the bag")
+        place = None
+        if stored.placement is not None:
+            place = _placement(stored.placement, arrays[f"tiles/{index}"], folder)
+            if place.tiles.shape != (stored.size, 2) or (place.tiles >= place.grid.shape).any():
+                raise ValueError("the tiles do not fit the bag")
         bags.append(Bag(stored.name, stored.label, stored.patient, stored.size, place))
     splits = [Split(np.array(test), list(map(np.array, picks))) for test, picks in header.splits]
     trials: dict[str, list[Trial]] = {name: [] for name in header.settings.classifiers}

@@ -11,7 +11,13 @@ from sklearn.svm import SVC
 
 from napari_ultra.errors import UltraError
 from napari_ultra.mil import MILES, Consensus, MILBoost, RelabellingMIL, SimpleMIL, make_classifier
-from napari_ultra.mil.classifiers import BASE_CLASSIFIERS, attention, classifier_names
+from napari_ultra.mil.classifiers import (
+    BASE_CLASSIFIERS,
+    attention,
+    classifier_names,
+    instance_level,
+    learners,
+)
 from napari_ultra.mil.classifiers.base import Stack
 from napari_ultra.mil.classifiers.hinge import HingeSolver
 from napari_ultra.mil.classifiers.miles import sparse_classifier
@@ -83,6 +89,14 @@ def test_simple_mil_is_the_supervised_classifier_on_bag_labels(ours, theirs):
     else:
         assert ((scores.instances > 0) == theirs.predict(new)).all()
     assert scores.bags == pytest.approx(scores.instances.reshape(20, 12).max(axis=1))
+
+
+def test_the_rbf_kernel_for_large_studies_approximates_the_exact_one(monkeypatch):
+    exact = SimpleMIL("svm", "rbf").fit(BAGS, LABELS).scores(NEW_BAGS).instances
+    monkeypatch.setattr(instance_level, "MAX_KERNEL_INSTANCES", 0)
+    monkeypatch.setattr(learners, "LANDMARKS", 250)
+    approximate = SimpleMIL("svm", "rbf").fit(BAGS, LABELS).scores(NEW_BAGS).instances
+    assert 0 < np.abs(approximate - exact).mean() < 0.05
 
 
 @pytest.mark.parametrize(("count", "features"), [(60, 100), (5000, 5)])

@@ -55,6 +55,8 @@ def test_patients_and_labels_of_any_name(tmp_path):
         (CLEAN.replace("0,b", "1,b"), "Add negative bags"),
         ("label,bag,patient,f\n1,a,x,1\n1,a,y,1\n", "same patient"),
         ("label,bag,f\n", "no rows"),
+        ("label,f1,f2\n1,2,3\n0,4,5\n", "one `bag`"),
+        ("1,0.5,3\n0,0.7,5\n", "looks like a feature"),
         ("", "no bags found"),
     ],
 )

@@ -40,6 +40,7 @@ def bags_of(sources, **settings):
 def test_folders_give_labels_and_patients(tmp_path):
     write_bag(tmp_path / "Relapse" / "ann" / "a.tif", 0, True)
     write_bag(tmp_path / "cured" / "b.tif", 1, False)
+    write_bag(tmp_path / "cured" / "b.tif.positiveness.tif", 2, False)
     assert [source.label for source in folder_sources(tmp_path)] == [None, None]
     found = {(s.name, s.label, s.patient) for s in folder_sources(tmp_path, positive="relapse")}
     assert found == {("Relapse/ann/a.tif", True, "ann"), ("cured/b.tif", False, "")}

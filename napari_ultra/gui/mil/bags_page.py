@@ -4,12 +4,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtWidgets import QDoubleSpinBox, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_ultra.gui import controls
 from napari_ultra.gui.controls import button, enable, label, row, set_tooltip
 from napari_ultra.gui.mil.bag_table import BagTable
 from napari_ultra.gui.mil.session import DRAWN_CLASSES, Session
+from napari_ultra.gui.mil.settings_panel import number_box
 from napari_ultra.gui.mil.slide_view import SlideView
 from napari_ultra.gui.tasks import TaskPanel, one_step
 from napari_ultra.mil import BagSource, folder_sources, listed_sources, read_feature_table
@@ -62,7 +63,8 @@ class BagsPage(QWidget):
             self._patients_from_names,
         )
         self._clear = button("Clear", "Take all bags off the list", self._remove_all)
-        self.um_per_px = QDoubleSpinBox(decimals=4, maximum=MAX_SCORABLE_UM_PER_PX, singleStep=0.05)
+        self.um_per_px = number_box(0, MAX_SCORABLE_UM_PER_PX, 0, decimals=4)
+        self.um_per_px.setSingleStep(0.05)
         self.um_per_px.setSpecialValueText("not given")
         set_tooltip(
             self.um_per_px, "For images that state no pixel size: about 0.5 at 20x, 0.25 at 40x"
@@ -77,7 +79,7 @@ class BagsPage(QWidget):
         layout.addWidget(self.count)
         layout.addWidget(row(*self._on_selection))
         layout.addWidget(row(self._name_patients, self._clear))
-        layout.addWidget(row(label("µm per pixel, if unstated"), self.um_per_px))
+        layout.addWidget(row(label("µm/px, if unstated"), self.um_per_px))
         self.table.widget.itemSelectionChanged.connect(self.refresh_controls)
         self.table.widget.cellChanged.connect(lambda *_: self._count())
         self.table.widget.cellDoubleClicked.connect(self._show_bag)

@@ -53,7 +53,9 @@ class MilDock(Dock):
         self.body.addWidget(row(self._open, self._save, self._export))
         # Outside the part that scrolls: progress, Cancel and messages are always in view.
         self.tasks.setContentsMargins(6, 0, 6, 2)
-        self.layout().addWidget(self.tasks)
+        frame = self.layout()
+        assert frame is not None
+        frame.addWidget(self.tasks)
 
         self.on_close(self.view.remove)
         self.on_close(self.results.gallery.reader.abandon)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-import numpy as np
 from qtpy.QtCore import QSize
 from qtpy.QtGui import QIcon, QImage, QPixmap
 from qtpy.QtWidgets import QGridLayout, QToolButton, QWidget
@@ -59,9 +58,8 @@ class Gallery(QWidget):
         for row, kind in enumerate(KINDS):
             for column, example in enumerate(each for each in examples if each.kind == kind):
                 self.examples[row, column] = example
-                pixels = np.ascontiguousarray(example.picture)
-                height, width, _ = pixels.shape
-                image = QImage(pixels.data, width, height, 3 * width, QImage.Format.Format_RGB888)
+                pixels, (height, width, _) = example.picture.tobytes(), example.picture.shape
+                image = QImage(pixels, width, height, 3 * width, QImage.Format.Format_RGB888)
                 picture = self.buttons[row, column]
                 picture.setIcon(QIcon(QPixmap.fromImage(image)))
                 set_tooltip(

@@ -52,16 +52,14 @@ class ResultsPage(QWidget):
         self.verdict = label()
 
         viewer = view.workspace.viewer
-        self.frontier, self.histogram, self.pairs = (Plot(viewer, px) for px in (185, 130, 200))
+        self.frontier, self.histogram, self.pairs = (Plot(viewer, px) for px in (185, 130, 250))
         set_tooltip(self.frontier, "Best is top right. Click a classifier to see it on the slide")
         set_tooltip(self.histogram, "A stable classifier has tiles only at the two ends")
         set_tooltip(self.pairs, "Agreement of each two refits: S on all tiles, S+ on positive ones")
-        self.table = compact_table(list(COLUMNS))
+        self.table = compact_table(COLUMNS)
         self.table.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
         self.table.setMinimumHeight(90)
         set_tooltip(self.table, "Click a classifier to see it on the slide")
-        for index, meaning in enumerate(COLUMNS.values()):
-            self.table.horizontalHeaderItem(index).setToolTip(meaning)
         self.all_bags = QCheckBox("All bags, not only this one")
         set_tooltip(self.all_bags, "Count and pick tiles from the whole study")
         self.gallery = Gallery(self._go_to_example)
@@ -193,8 +191,8 @@ def _verdict(study: Study, classifier: str, bag: int, refit: int | None) -> str:
         return f"{labelled}. Never held out, so not coloured: use 3 or more splits."
     positive = study.bag_scores(classifier, bag) > 0
     if refit is not None:
-        return f"{labelled}; this refit calls the bag {label_word(bool(positive[refit]))}."
-    return f"{labelled}; {np.sum(positive)} of {len(calls)} refits call it positive."
+        return f"{labelled}; this refit says {label_word(bool(positive[refit]))}."
+    return f"{labelled}; {np.sum(positive)} of {len(calls)} refits say positive."
 
 
 def _combo(tooltip: str) -> QComboBox:

@@ -1,14 +1,11 @@
 """Which classifiers to compare, and the settings that few people change."""
 
-from typing import Any
-
 from qtpy.QtWidgets import (
     QCheckBox,
     QComboBox,
     QDoubleSpinBox,
     QFormLayout,
     QGridLayout,
-    QSpinBox,
     QWidget,
 )
 
@@ -49,16 +46,16 @@ class SettingsPanel:
         usual = StudySettings()
         self.features = _choice({"ULTRA model": "ultra", "Colour and texture": "histograms"})
         # The step below the smallest size stands for "automatic".
-        self.tile_um = _number(QSpinBox(), MIN_TILE_UM - 1, MAX_TILE_UM, MIN_TILE_UM - 1, " µm")
+        self.tile_um = number_box(MIN_TILE_UM - 1, MAX_TILE_UM, MIN_TILE_UM - 1, " µm")
         self.tile_um.setSpecialValueText("automatic")
-        self.refits = _number(QSpinBox(), 2, MAX_REFITS, usual.refits)
-        self.percent = _number(QSpinBox(), 10, 95, round(100 * usual.fraction), "%")
-        self.splits = _number(QSpinBox(), 1, MAX_SPLITS, usual.splits)
+        self.refits = number_box(2, MAX_REFITS, usual.refits)
+        self.percent = number_box(10, 95, round(100 * usual.fraction), "%")
+        self.splits = number_box(1, MAX_SPLITS, usual.splits)
         self.kernel = _choice({"linear": "linear", "RBF": "rbf"})
-        self.cost = _number(QDoubleSpinBox(decimals=3), 0.001, 1000, usual.cost)
+        self.cost = number_box(0.001, 1000, usual.cost, decimals=3)
         self.voters = _choice({name: CONSENSUS + name for name in BASE_CLASSIFIERS})
         self.voters.setCurrentIndex(self.voters.findData(DEFAULT_CONSENSUS))
-        self.seed = _number(QSpinBox(), 0, 10**9, usual.seed)
+        self.seed = number_box(0, 10**9, usual.seed)
         fields = QWidget()
         form = QFormLayout(fields)
         form.setContentsMargins(0, 0, 0, 0)
@@ -90,12 +87,12 @@ class SettingsPanel:
     def study_settings(self) -> StudySettings:
         return StudySettings(
             classifiers=self.classifiers,
-            splits=self.splits.value(),
-            refits=self.refits.value(),
+            splits=round(self.splits.value()),
+            refits=round(self.refits.value()),
             fraction=self.percent.value() / 100,
             kernel=self.kernel.currentData(),
             cost=self.cost.value(),
-            seed=self.seed.value(),
+            seed=round(self.seed.value()),
         )
 
 
@@ -106,7 +103,11 @@ def _choice(options: dict[str, str]) -> QComboBox:
     return box
 
 
-def _number(box: Any, lowest: float, highest: float, value: float, suffix: str = "") -> Any:
+def number_box(
+    lowest: float, highest: float, value: float, suffix: str = "", decimals: int = 0
+) -> QDoubleSpinBox:
+    box = QDoubleSpinBox()
+    box.setDecimals(decimals)
     box.setRange(lowest, highest)
     box.setValue(value)
     box.setSuffix(suffix)

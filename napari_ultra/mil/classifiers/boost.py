@@ -80,7 +80,7 @@ class _StumpFinder:
         below = (self._members @ scaled).reshape(len(self._cuts), -1)[:, :-1].cumsum(axis=1)
         edges = np.abs(scaled.sum() - 2 * below)
         feature, cut = np.unravel_index(edges.argmax(), edges.shape)
-        return int(feature), self._cuts[feature, cut]
+        return int(feature), float(self._cuts[feature, cut])
 
 
 def _evidence(stack: Stack, scores: np.ndarray) -> np.ndarray:

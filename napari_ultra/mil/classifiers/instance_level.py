@@ -6,6 +6,8 @@ from napari_ultra.errors import UltraError
 from napari_ultra.mil.classifiers.base import Scores, Stack, StandardisedClassifier
 from napari_ultra.mil.classifiers.kernels import Kernel, check_kernel
 from napari_ultra.mil.classifiers.learners import (
+    MAX_KERNEL_INSTANCES,
+    ExactRbfSvm,
     Learner,
     LearnerName,
     NearestMean,
@@ -53,6 +55,8 @@ class SimpleMIL(StandardisedClassifier):
     def _new_learner(self, stack: Stack) -> Learner:
         if self.learner == "svm":
             check_kernel(self.kernel, self.C)
+            if self.kernel == "rbf" and len(stack.instances) <= MAX_KERNEL_INSTANCES:
+                return ExactRbfSvm(stack, self.C)
             return Svm(stack, self.kernel, self.C, self.random_state)
         if self.learner == "nm":
             return NearestMean(stack)

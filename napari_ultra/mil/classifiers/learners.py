@@ -4,6 +4,7 @@ from typing import Literal, Protocol
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
+from sklearn.svm import SVC
 
 from napari_ultra.mil.classifiers.base import Stack
 from napari_ultra.mil.classifiers.hinge import HingeSolver
@@ -16,7 +17,8 @@ from napari_ultra.mil.classifiers.kernels import (
 )
 
 LearnerName = Literal["svm", "nm", "1nn"]
-MAX_LANDMARKS = 2000
+MAX_KERNEL_INSTANCES = 6000
+LANDMARKS = 1000
 
 
 class Learner(Protocol):
@@ -36,12 +38,12 @@ class Learner(Protocol):
 
 
 class Svm:
-    """The RBF kernel is exact up to MAX_LANDMARKS instances, and Nyström's beyond."""
+    """A linear SVM, or an RBF one by Nyström's approximation from LANDMARKS instances."""
 
     def __init__(self, stack: Stack, kernel: Kernel, cost: float, seed: int) -> None:
         self._landmarks = None
         if kernel == "rbf":
-            self._landmarks = stack.instances[at_most(MAX_LANDMARKS, len(stack.instances), seed)]
+            self._landmarks = stack.instances[at_most(LANDMARKS, len(stack.instances), seed)]
             exact = self._landmarks.astype(np.float64)
             gram = similarities(exact, exact, kernel) + 1e-4 * np.eye(len(exact))
             self._factor = cholesky(gram, lower=True).astype(np.float32)
@@ -71,6 +73,34 @@ class Svm:
             kernel = similarities(instances[block], self._landmarks, "rbf")
             mapped[block] = solve_triangular(self._factor, kernel.T, lower=True).T
         return mapped
+
+
+class ExactRbfSvm:
+    """libsvm on the whole kernel matrix, for up to MAX_KERNEL_INSTANCES instances."""
+
+    def __init__(self, stack: Stack, cost: float) -> None:
+        self._instances, self._cost = stack.instances, cost
+        self._gram = similarities(stack.instances, stack.instances, "rbf").astype(np.float64)
+
+    def learn(self, labels: np.ndarray) -> None:
+        svm = SVC(kernel="precomputed", C=self._cost).fit(self._gram, labels)
+        self._support, self.weights, self.bias = svm.support_, svm.dual_coef_[0], svm.intercept_[0]
+        self._outputs = self.weights @ self._gram[self._support] + self.bias
+
+    def training_calls(self) -> np.ndarray:
+        return self._outputs > 0
+
+    def training_scores(self, rows: np.ndarray) -> np.ndarray:
+        return self._outputs[rows]
+
+    def release(self) -> None:
+        self._vectors = self._instances[self._support]
+        del self._gram, self._instances
+
+    def scores(self, instances: np.ndarray) -> np.ndarray:
+        parts = blocks(len(instances), len(self._vectors))
+        sums = [similarities(instances[b], self._vectors, "rbf") @ self.weights for b in parts]
+        return np.concatenate(sums) + self.bias
 
 
 class NearestMean:

@@ -79,7 +79,7 @@ def test_a_folder_is_studied_shown_saved_and_exported(user, dock, workspace, tmp
     assert yellow_tiles(user) == [tumour_tile(1)]
     assert len(workspace.slides) == 1
     qtbot.keyClick(dock.results.refit, Qt.Key.Key_Right)
-    assert dock.results.verdict.text() == "Labelled positive; this refit calls the bag positive."
+    assert dock.results.verdict.text() == "Labelled positive; this refit says positive."
     assert yellow_tiles(user) == [tumour_tile(1)]
 
     press_and_wait(user, dock, "Save…", tmp_path / "saved")
