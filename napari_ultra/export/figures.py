@@ -8,18 +8,20 @@ from napari_ultra.case.review import Tile
 from napari_ultra.case.section import Section
 from napari_ultra.export.colours import CELLULARITY
 from napari_ultra.export.marks import Line, diameter_lines, verdict_lines
-from napari_ultra.export.picture import map_figure, slide_figure
-from napari_ultra.scoring import TileState
+from napari_ultra.export.picture import Window, map_figure, slide_figure
+from napari_ultra.scoring import ScoreMap, TileState
 from napari_ultra.slides import UnreadableError
 
 # Finest at the low end, which decides the class.
 _HISTOGRAM_EDGES_PCT = (0, 1, 2, 5, 10, 20, 30, 40, 60, 80, 100)
 
 
-def section_figure(section: Section) -> Figure:
+def section_figure(section: Section, close_up: bool = False) -> Figure:
     """The reviewed map on its slide, with a mark on each tile that has a verdict."""
     assert section.reviewed is not None
-    return _marked(map_figure(section.slide, section.reviewed), verdict_lines(section))
+    window_px = _close_up(section.reviewed) if close_up else None
+    figure = map_figure(section.slide, section.reviewed, window_px=window_px)
+    return _marked(figure, verdict_lines(section))
 
 
 def overview_figure(section: Section) -> Figure:
@@ -83,6 +85,19 @@ def tile_picture(section: Section, tile: Tile, size_px: int) -> np.ndarray | Non
         return section.slide.read_region(*box, (columns, rows), draft=True)
     except UnreadableError:
         return None
+
+
+def _close_up(reviewed: ScoreMap) -> Window | None:
+    """The tiles that are scored or outlined, and one more all round."""
+    shown = reviewed.state == TileState.SCORED
+    if not all(outline.excluded for outline in reviewed.outlines):
+        shown |= reviewed.asked_mm2(reviewed.outlines) > 0
+    if not shown.any():
+        return None
+    rows, cols = np.nonzero(shown)
+    left, right = reviewed.grid.x_edges_px.take([cols.min() - 1, cols.max() + 2], mode="clip")
+    top, bottom = reviewed.grid.y_edges_px.take([rows.min() - 1, rows.max() + 2], mode="clip")
+    return left, top, right, bottom
 
 
 def _marked(figure: Figure, lines: list[Line]) -> Figure:

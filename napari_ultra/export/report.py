@@ -75,7 +75,7 @@ def _slide(section: Section, label: str) -> dict[str, Any]:
         for tile, verdict in sorted(section.standing_verdicts.items())
     ]
     return shown | {
-        "map": _figure_address(figures.section_figure(section)),
+        "map": _figure_address(figures.section_figure(section, close_up=True)),
         "histogram": histogram and _figure_address(histogram, "png"),
         "regions": region_rows(section),
         "examples": examples,

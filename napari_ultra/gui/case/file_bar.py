@@ -40,9 +40,10 @@ class FileBar(Page):
         self._finder = button(
             "Find slides…", "Search a folder, and those in it, for the missing slides", self._find
         )
+        remover = button("Remove", "Take the missing slides out of the case", self._remove_missing)
         self._recoverer = button("Recover", "Open the unsaved work as a case", self._recover)
         discarder = button("Discard", "Delete the unsaved work for good", self._discard)
-        self._missing = column(self.missing_text, self._finder)
+        self._missing = column(self.missing_text, row(self._finder, remover))
         self._recovery = column(self.recovery_text, row(self._recoverer, discarder))
         self._copies: list[Path] = []
         self.lay_out(
@@ -114,6 +115,12 @@ class FileBar(Page):
                     self.session.take_found(search.case, search.problems)
 
             self.tasks.start(work, take)
+
+    def _remove_missing(self) -> None:
+        if confirm(
+            self, "Take the missing slides, with their outlines and scores, out of the case?"
+        ):
+            self.session.take_found(Case(), [])
 
     def _look_for_copies(self) -> None:
         self._copies = abandoned_copies()

@@ -2,16 +2,17 @@ import csv
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import tifffile
 
-from napari_ultra.case.case_file import load_case
+from napari_ultra.case.case_file import load_case, save_case
 from napari_ultra.errors import UltraError
 from napari_ultra.gui.case import autosave
 from napari_ultra.slides import write_slide
-from tests.case.planted import bed
+from tests.case.planted import bed, section
 from tests.gui.planted import planted_pixels
 
 
@@ -71,6 +72,19 @@ def test_a_moved_slide_is_found_again(
     assert not worked.dock.files.missing_text.isVisible()
     worked.press("Save")
     assert [section.path for section in load_case(saved).sections] == [moved]
+
+
+def test_a_lost_slide_can_be_taken_out(worked, saved, user):
+    case = load_case(saved)
+    lost = section(
+        [[1.0] * 4], bed(0, 0, 4, 1), name="lost.tif", model=case.sections[0].score_map.model
+    )
+    save_case(replace(case, sections=(*case.sections, lost)), saved)
+    user.drop(saved)
+    assert "Cellularity 60.0%" in worked.result
+    user.will_answer(True)
+    worked.press("Remove")
+    assert "Cellularity 20.0%" in worked.result
 
 
 def test_autosave_recovers_from_a_crash(worked, monkeypatch, tmp_path):
