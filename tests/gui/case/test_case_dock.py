@@ -50,7 +50,8 @@ def test_a_two_slide_case_from_opening_to_the_report(
     pathologist.press("Report", tmp_path / "report")
     page = html.parse(tmp_path / "report.html").getroot()
     assert page.find_class("headline")[0].text == shown
-    assert [title.text for title in page.iter("h2")] == ["Regions", "planted.tif", "second.tif"]
+    titles = [title.text for title in page.iter("h2")]
+    assert titles == ["Regions", "planted.tif", "second.tif", "Corrections"]
 
 
 def test_verdicts_by_keyboard_change_the_means_at_once_and_undo(worked, workspace):
