@@ -24,6 +24,7 @@ def _shared_viewer(qapp):
     napari.settings._SETTINGS = None
     get_settings(path=None)  # Neither read nor write the developer's own.
     viewer = napari.Viewer()
+    viewer.window._qt_viewer.dockLayerControls.hide()  # As `napari-ultra view` has it.
     qapp.processEvents()
     keep_triton_from_loading()
     gc.freeze()  # napari collects all garbage whenever it removes a layer.
@@ -40,7 +41,6 @@ def viewer(_shared_viewer, qtbot):
     yield viewer
     workspace = workspace_of(viewer)
     viewer.window.remove_dock_widget("all")
-    viewer.window._qt_viewer.dockLayerControls.show()
     viewer.layers.clear()
     qtbot.waitUntil(lambda: not workspace.slides and not workspace.scorer.busy, timeout=60_000)
     if viewer.theme != "dark":

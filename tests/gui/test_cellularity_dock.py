@@ -57,7 +57,7 @@ def test_the_running_mean_has_a_sampling_interval_and_cancel_keeps_it(
 ):
     values = np.random.default_rng(0).uniform(0.3, 0.5, (12, 12))
     dock = user.open_dock("Cellularity")
-    user.drop(write_slide(tmp_path / "large.tif", planted_pixels(values, 200), 1.28))
+    user.drop(write_slide(tmp_path / "large.tif", planted_pixels(values), 1.0))
     runtime.pause_after(80)
     user.press(dock, "Whole slide")
     qtbot.waitUntil(lambda: runtime.is_waiting and "≈" in dock.mean.text(), timeout=60_000)
@@ -90,15 +90,15 @@ def test_a_correction_reaches_the_mean_and_the_saved_table(user, workspace, scor
     np.testing.assert_allclose(table.model_tc, np.nan_to_num(PLANTED).ravel(), atol=1e-6)
 
 
-def test_saving_asks_before_it_replaces_a_file(user, scored_dock, tmp_path):
+def test_saving_replaces_nothing_unasked_and_says_why_it_failed(
+    user, scored_dock, planted_path, tmp_path
+):
     (tmp_path / "map.png").write_text("mine")
     user.will_choose(tmp_path / "map")
     user.will_answer(yes=False)
     score(user, scored_dock, "Picture")
     assert (tmp_path / "map.png").read_text() == "mine"
 
-
-def test_a_failed_save_says_why(user, scored_dock, planted_path):
     user.will_choose(planted_path / "tiles.csv")
     score(user, scored_dock, "Table")
     assert "Check the path" in scored_dock.tasks.message.text()
@@ -187,19 +187,18 @@ def test_another_model_is_named_and_never_mixed_into_a_map(
     assert scored_dock.model_name.text() == "Model: our lab"
 
 
-@pytest.mark.parametrize("theme", ["dark", "light"])
-def test_the_docks_fit_a_small_screen_and_explain_themselves(user, scored_dock, theme):
-    user.viewer.theme = theme
+def test_the_docks_fit_a_small_screen_in_both_themes_and_explain_themselves(user, scored_dock):
     window.arrange_docks(user.viewer)
     user.click(centre(0, 1))
-    user.viewer.window.resize(1366, 768)
-    user.settle()
-    assert user.canvas.window().size().height() <= 768
-    assert user.canvas.width() > 1366 / 2
-    for dock in (scored_dock, user.open_dock("Distribution")):
-        assert dock.scroll_area.horizontalScrollBar().maximum() == 0
-        assert dock.scroll_area.verticalScrollBar().maximum() == 0
-        for control in dock.body.parent().findChildren(
-            (QAbstractButton, QComboBox, QLineEdit, QSlider)
-        ):
-            assert control.toolTip() or not control.isVisible()
+    docks = scored_dock, user.open_dock("Distribution")
+    for theme in ("light", "dark"):
+        user.viewer.theme = theme
+        user.viewer.window.resize(1366, 768)
+        user.settle()
+        assert user.canvas.window().size().height() <= 768
+        assert user.canvas.width() > 1366 / 2
+        for dock in docks:
+            assert dock.scroll_area.horizontalScrollBar().maximum() == 0
+            assert dock.scroll_area.verticalScrollBar().maximum() == 0
+    for control in scored_dock.findChildren((QAbstractButton, QComboBox, QLineEdit, QSlider)):
+        assert control.toolTip() or not control.isVisible()

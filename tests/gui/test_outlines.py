@@ -16,25 +16,22 @@ def mismatch(drawn, meant):
     return drawn.symmetric_difference(meant).area / meant.area
 
 
-@pytest.mark.parametrize("tool", ["Polygon", "Freehand", "Rectangle", "Ellipse"])
-def test_each_tool_outlines_what_was_drawn(user, workspace, dock, tool):
+def test_each_tool_outlines_what_was_drawn(user, workspace, dock):
     corners = [(100, 100), (700, 100), (700, 500), (100, 500)]
-    meant = shapely.Polygon(corners)
-    dock.outline_panel.tool.setCurrentText(tool)
-    user.press(dock, "Draw")
-    if tool == "Polygon":
-        user.click_polygon(*corners)
-    elif tool == "Freehand":
-        user.drag(*corners, (100, 300), (100, 130))
-    else:
-        user.drag(corners[0], corners[2])
-    if tool == "Ellipse":
-        meant = shapely.affinity.scale(shapely.Point(400, 300).buffer(1, 64), 300, 200)
-
-    (outline,) = workspace.current.outlines
-    assert mismatch(outline.geometry, meant) < 0.015
-    assert list(user.table(dock)) == ["Region 1"]
-    assert user.viewer.layers["Outlines"].mode == "pan_zoom"
+    box = shapely.Polygon(corners)
+    ellipse = shapely.affinity.scale(shapely.Point(400, 300).buffer(1, 64), 300, 200)
+    for tool, draw, points, meant in (
+        ("Polygon", user.click_polygon, corners, box),
+        ("Freehand", user.drag, [*corners, (100, 300), (100, 130)], box),
+        ("Rectangle", user.drag, corners[::2], box),
+        ("Ellipse", user.drag, corners[::2], ellipse),
+    ):
+        dock.outline_panel.tool.setCurrentText(tool)
+        user.press(dock, "Draw")
+        draw(*points)
+        assert mismatch(workspace.current.outlines[-1].geometry, meant) < 0.015, tool
+        assert user.viewer.layers["Outlines"].mode == "pan_zoom"
+    assert list(user.table(dock))[1:] == ["Region 1", "Region 2", "Region 3", "Region 4"]
 
 
 def test_a_drawn_hole_is_left_out_of_the_mean(user, workspace, dock):

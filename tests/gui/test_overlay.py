@@ -105,7 +105,7 @@ def test_showing_one_grid_hides_the_other(workspace, scored_dock):
 
 def test_100_000_tiles_are_one_image(user, workspace):
     pink = np.array([235, 150, 215], np.uint8)
-    levels = [np.broadcast_to(pink, (side, side, 3)) for side in (81_920, 320)]
+    levels = [np.broadcast_to(pink, (side, side, 3)) for side in 81_920 >> np.arange(9)]
     slide = slide_from_arrays(levels, "large", 1.0)
     score_map = new_score_map(slide, workspace.model)
     score_map.state[:], score_map.tc[:] = TileState.SCORED, 1.0

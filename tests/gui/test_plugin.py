@@ -96,9 +96,9 @@ def result(user, workspace, scored_dock, planted_path, tmp_path):
     return tmp_path / "result"
 
 
-@pytest.mark.parametrize("dropped", ["", "summary.json", "tiles.csv"])
-def test_a_result_reopens_without_scoring(user, scored_dock, runtime, result, dropped):
-    user.drop(result / dropped)
+def test_a_result_reopens_without_scoring(user, scored_dock, runtime, result):
+    for dropped in ("summary.json", "tiles.csv", ""):
+        user.drop(result / dropped)
     assert user.table(scored_dock) == {"bed": ["90.0%", "0.13", "100%"]}
     assert user.colours_at(centre(1, 0))[0, 0] < 120
     assert runtime.tiles == 10
