@@ -16,10 +16,7 @@ NO_CANCER_FOUND = (
     "No cancer is scored in the bed, but the model cannot declare a complete response. "
     "Examine the bed, then type its cellularity: 0 if there is none."
 )
-CHANGED_SINCE_ACCEPTED = (
-    "The outlines, scores or corrections changed after the cellularity was accepted. "
-    "Accept it again, or type one."
-)
+CHANGED_SINCE_ACCEPTED = "The proposal changed after it was accepted. Accept it again, or type one."
 
 
 @dataclass(frozen=True)

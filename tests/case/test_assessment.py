@@ -54,7 +54,7 @@ def test_acceptance_lapses_with_its_evidence(changed):
     assert assessment.source == "proposed"
     assert assessment.inputs.cellularity == pytest.approx(changed.bed_score.mean_tc)
     assert report_text(case).startswith("Provisional")
-    assert "changed after the cellularity was accepted" in report_text(case)
+    assert "changed after it was accepted" in report_text(case)
 
 
 def test_an_accepted_value_is_not_used_once_models_are_mixed():

@@ -40,7 +40,7 @@ class BedsPage(Page):
         self.tree = QTreeWidget()
         self.tree.setHeaderLabels(["Slide", "Mean", "mm²", "Scored"])
         self.tree.setIndentation(10)
-        self.tree.setMinimumHeight(100)
+        self.tree.setMinimumHeight(70)
         self.tree.setItemsExpandable(False)
         self.tree.setRootIsDecorated(False)
         header = self.tree.header()

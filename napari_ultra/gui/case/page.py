@@ -1,6 +1,6 @@
 """What the parts of the Case dock share."""
 
-from qtpy.QtWidgets import QVBoxLayout, QWidget
+from qtpy.QtWidgets import QSizePolicy, QVBoxLayout, QWidget
 
 from napari_ultra.gui.case.session import Session
 from napari_ultra.gui.tasks import TaskPanel
@@ -27,3 +27,6 @@ class Page(QWidget):
             layout.addWidget(widget, stretch=int(widget is stretching))
         if stretching is None:
             layout.addStretch()
+        else:
+            # Its preferred height would make the dock scroll, and push the result out of view.
+            stretching.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)

@@ -52,7 +52,7 @@ class ReviewPage(Page):
         self._passed: set[Place] = set()
         self._led_to: Place | None = None
         self._hid_map = False
-        self.next = button("Next tile (N)", "Go to the next tile in the queue", self._skip)
+        self.next = button("Next (N)", "Go to the next tile in the queue", self._skip)
         self.undo = button("Undo (U)", "Undo your last verdict", self._undo)
         self.accept = button(
             "Accept (A)", "The model is right about this tile", partial(self._judge, "accepted")
@@ -66,9 +66,9 @@ class ReviewPage(Page):
             partial(self._judge, "excluded"),
         )
         self.reset = button("Reset (R)", "Give this tile back to the model", self._reset)
-        self.hide_map = QCheckBox("Hide the map while reviewing (H)")
+        self.hide_map = QCheckBox("Hide map (H)")
         self.hide_map.setChecked(True)
-        set_tooltip(self.hide_map, "See the tissue without the map's colours over it")
+        set_tooltip(self.hide_map, "Review the tissue without the map's colours over it")
         self.hide_map.toggled.connect(self._set_map_hidden)
         keys = Qt.Key
         self.entry = _KeyboardField(
@@ -99,11 +99,10 @@ class ReviewPage(Page):
             control.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.lay_out(
             self.list,
-            row(self.next, self.undo),
+            row(self.next, self.undo, self.hide_map),
             self.about,
             row(self.entry, self.correct),
             row(self.accept, self.exclude, self.reset),
-            self.hide_map,
             self.adapt,
             stretching=self.list,
         )

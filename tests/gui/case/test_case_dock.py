@@ -33,7 +33,7 @@ def test_a_two_slide_case_from_opening_to_the_report(
     user.click_polygon(*corners(128, 64, 384, 192))  # A quarter each of 10 and 30%.
     assert "Score the beds" in pathologist.result
     pathologist.press("Score beds")
-    pathologist.press("Next tile (N)")
+    pathologist.press("Next (N)")
     assert (workspace.current.slide.name, workspace.tile) == ("planted.tif", (1, 1))
     pathologist.keys("50\n")
     pathologist.enter(in_situ="10", nodes="1", metastasis_mm="2,5")
@@ -55,7 +55,7 @@ def test_a_two_slide_case_from_opening_to_the_report(
 
 
 def test_verdicts_by_keyboard_change_the_means_at_once_and_undo(worked, workspace):
-    worked.press("Next tile (N)")
+    worked.press("Next (N)")
     assert workspace.tile == (0, 3) and not workspace.display.overlay.visible
     worked.keys("x")
     assert "Cellularity 20.0%" in worked.result and workspace.tile == (0, 2)

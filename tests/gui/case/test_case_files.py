@@ -18,7 +18,7 @@ from tests.gui.planted import planted_pixels
 
 @pytest.fixture
 def saved(worked, tmp_path):
-    worked.press("Next tile (N)")
+    worked.press("Next (N)")
     worked.keys("20\n")
     worked.press("Accept proposal")
     worked.press("Save", tmp_path / "p")
