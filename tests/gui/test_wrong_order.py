@@ -97,7 +97,7 @@ def test_closing_the_dock_stops_the_run_and_lets_go(user, workspace, runtime, pl
     assert again.mean.text() == "39.0%"
 
 
-def test_a_slide_that_vanishes_gets_a_message(user, workspace, dock, runtime, monkeypatch):
+def test_a_failure_in_a_run_gets_a_plain_message(user, workspace, dock, runtime, monkeypatch):
     def unplugged(tiles):
         raise OSError(5, "Input/output error", "planted.tif")
 
