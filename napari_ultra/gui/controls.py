@@ -69,8 +69,8 @@ def column(*widgets: QWidget) -> QWidget:
 def folded(title: str, *widgets: QWidget) -> QCollapsible:
     """A closed section, for settings that few people need."""
     section = QCollapsible(title)
-    section.layout().setContentsMargins(0, 0, 0, 0)
-    section.content().layout().setContentsMargins(0, 0, 0, 0)
+    for layout in section.findChildren(QLayout):
+        layout.setContentsMargins(0, 0, 0, 0)
     set_tooltip(section.toggleButton(), "Show or hide this section")
     for widget in widgets:
         section.addWidget(widget)

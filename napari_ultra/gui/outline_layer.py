@@ -81,6 +81,12 @@ def start_drawing(layer: Shapes, class_name: str, mode: str) -> None:
     layer.mode = mode
 
 
+def shapes_named(layer: Shapes, name: str) -> set[int]:
+    outlines = layer.metadata[METADATA_KEY].outlines
+    keys = layer.features.get("outline", ())
+    return {index for index, key in enumerate(keys) if outlines[int(key)].name == name}
+
+
 def note_removal(layer: Shapes, indices: Sequence[int]) -> None:
     ledger = layer.metadata[METADATA_KEY]
     ledger.shapes -= sum(index < ledger.shapes for index in indices)

@@ -5,6 +5,7 @@ from functools import partial
 from qtpy.QtWidgets import QComboBox, QGridLayout, QWidget
 
 from napari_ultra.gui.controls import button, enable, heading, set_tooltip
+from napari_ultra.gui.outline_layer import shapes_named
 from napari_ultra.gui.tasks import TaskPanel
 from napari_ultra.gui.workspace import Workspace
 from napari_ultra.slides import EXCLUDED_CLASS
@@ -65,9 +66,11 @@ class OutlinePanel(QWidget):
         is_on = self._edit.isChecked()
         layer = self._workspace.outlining.activate(viewed, region.drawn)
         layer.mode = _EDITING if is_on else "pan_zoom"
-        layer.selected_data = set(range(layer.nshapes)) if is_on else set()
+        layer.selected_data = shapes_named(layer, region.name) if is_on else set()
         self._edit.setChecked(is_on)
-        self._tasks.say("Drag a corner. Click Edit again when you are done." if is_on else "")
+        self._tasks.say(
+            "Click an outline and drag its corners, then click Edit again." if is_on else ""
+        )
 
     def _remove(self) -> None:
         viewed, region = self._workspace.current, self._workspace.region

@@ -54,7 +54,7 @@ class Plot(FigureCanvasQTAgg):
             "legend.frameon": False,
             "text.parse_math": False,
         }
-        with rc_context(style):  # type: ignore[arg-type]
+        with rc_context(style):
             self.figure.clear()
             self.figure.set_facecolor(paper)
             self._paint(self.figure)

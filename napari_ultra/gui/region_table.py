@@ -110,15 +110,18 @@ class RegionTable(QTableView):
         self.setShowGrid(False)
         self.setWordWrap(False)
         self.setMinimumHeight(90)
-        self.verticalHeader().hide()
-        self.verticalHeader().setDefaultSectionSize(22)
-        header = self.horizontalHeader()
+        header, margin = self.horizontalHeader(), self.verticalHeader()
+        selection = self.selectionModel()
+        assert header is not None and margin is not None and selection is not None
+        self._selection = selection
+        margin.hide()
+        margin.setDefaultSectionSize(22)
         header.setDefaultSectionSize(_NUMBER_WIDTH)
         header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         header.setHighlightSections(False)
         set_tooltip(self, "Click a region to see its mean and its histogram")
         self._is_refreshing = False
-        self.selectionModel().currentRowChanged.connect(self._on_chosen)
+        self._selection.currentRowChanged.connect(self._on_chosen)
         self.clicked.connect(self._on_chosen)
 
     def refresh(self) -> None:
@@ -127,7 +130,7 @@ class RegionTable(QTableView):
         if self.currentIndex().row() != self._workspace.region_index:
             flags = QItemSelectionModel.SelectionFlag
             index = self.rows.index(self._workspace.region_index, 0)
-            self.selectionModel().setCurrentIndex(index, flags.ClearAndSelect | flags.Rows)
+            self._selection.setCurrentIndex(index, flags.ClearAndSelect | flags.Rows)
         self._is_refreshing = False
 
     def _on_chosen(self, index: QModelIndex) -> None:
