@@ -4,7 +4,6 @@ import io
 import json
 import os
 import zipfile
-import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import shapely
 from pydantic import NonNegativeInt
 
 from napari_ultra import __version__
+from napari_ultra.archives import DAMAGE
 from napari_ultra.case.case import Case, Entries
 from napari_ultra.case.review import Verdict
 from napari_ultra.case.section import Section, SlideIdentity
@@ -25,16 +25,6 @@ from napari_ultra.ultra.description import Strict
 CASE_SUFFIX = ".ultracase"
 FORMAT_VERSION = 1
 _INDEX = "case.json"
-_DAMAGE = (
-    EOFError,
-    LookupError,
-    NotImplementedError,
-    TypeError,
-    ValueError,
-    shapely.errors.ShapelyError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
 
 
 class _StoredOutline(Strict):
@@ -98,7 +88,7 @@ def load_case(path: Path) -> Case:
                 raise UltraError(f"{path}: saved by a newer napari-ultra. Upgrade to open it.")
             index = _Index.model_validate(fields)
             return Case(tuple(_section(s, archive, path) for s in index.sections), index.entries)
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise UltraError(
             f"{path}: the case file is damaged or incomplete. Copy it again, or restore a backup."
         ) from error

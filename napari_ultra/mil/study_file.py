@@ -2,8 +2,6 @@
 
 import json
 import os
-import zipfile
-import zlib
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
@@ -12,6 +10,7 @@ import shapely
 from pydantic import PositiveFloat, PositiveInt
 
 from napari_ultra import __version__
+from napari_ultra.archives import DAMAGE
 from napari_ultra.errors import UltraError
 from napari_ultra.files import atomic_path
 from napari_ultra.mil.bags import Bag
@@ -23,17 +22,6 @@ from napari_ultra.ultra.description import Strict
 
 STUDY_SUFFIX = ".ultramil"
 FORMAT_VERSION = 1
-_DAMAGE = (
-    ArithmeticError,
-    EOFError,
-    LookupError,
-    NotImplementedError,
-    TypeError,
-    ValueError,
-    shapely.errors.ShapelyError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
 
 
 class _StoredPlacement(Strict):
@@ -96,7 +84,7 @@ def load_study(path: Path) -> Study:
             return _study(_Header.model_validate(fields), arrays, path.absolute().parent)
     except OSError as error:
         raise UltraError(f"{path}: {error.strerror}. Check the path of the study.") from error
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise UltraError(
             f"{path}: not a study, or a damaged one. Copy it again, or run the study again."
         ) from error

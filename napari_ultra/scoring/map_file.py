@@ -1,13 +1,12 @@
 """A score map as one file: numpy arrays in a zip, with a JSON header. Nothing is pickled."""
 
 import json
-import zipfile
-import zlib
 from typing import BinaryIO
 
 import numpy as np
 import shapely
 
+from napari_ultra.archives import DAMAGE
 from napari_ultra.errors import UltraError
 from napari_ultra.scoring.grid import TileState
 from napari_ultra.scoring.score_map import SCORE_ARRAYS, ModelRecord, ScoreMap, SlideRecord
@@ -17,18 +16,6 @@ from napari_ultra.ultra.description import Strict
 FORMAT_VERSION = 1
 _ARRAYS = ("state", *SCORE_ARRAYS, "tissue", "sampled_share")
 _FACTS = ("tissue_detected", "runtimes", "scoring_s", "version")
-_DAMAGE = (
-    ArithmeticError,
-    AttributeError,
-    EOFError,
-    LookupError,
-    RuntimeError,  # zipfile, for a method or an encryption that it lacks.
-    TypeError,
-    ValueError,
-    shapely.errors.ShapelyError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
 
 
 class _Header(Strict):
@@ -67,7 +54,7 @@ def read_score_map(file: BinaryIO) -> ScoreMap:
             if fields["format_version"] > FORMAT_VERSION:
                 raise UltraError(f"{name}: written by a newer napari-ultra. Upgrade to open it.")
             return _score_map(_Header.model_validate(fields), arrays)
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise UltraError(
             f"{name}: the scores are damaged. Restore the file, or score the slide again."
         ) from error
