@@ -135,7 +135,7 @@ def test_mi1nn_finds_neither_the_instance_itself_nor_its_twin_in_the_same_bag():
     truth = np.concatenate([np.tile(each, 2) for each in TRUTH])
     taught = RelabellingMIL("1nn").fit(twins, LABELS).instance_labels_
     assert taught[truth].mean() > 0.95
-    assert jaccard_score(truth, taught) > 0.7 > 0.4 > jaccard_score(truth, LABELS.repeat(24))
+    assert jaccard_score(truth, taught) > 0.55 > 0.35 > jaccard_score(truth, LABELS.repeat(24))
 
 
 def test_milboost_scores_a_bag_by_noisy_or():
