@@ -59,4 +59,5 @@ class MapDisplay:
 
     def _stop_if_deleted(self) -> None:
         if self.overlay.layer is None:
+            self._wants_front = False
             self._workspace.scorer.stop_for(self._workspace.current)
