@@ -7,13 +7,20 @@ LIBRARIES := python3-venv xvfb xauth fonts-dejavu-core libdbus-1-3 libegl1 libfo
 	libxcb-randr0 libxcb-render-util0 libxcb-shape0 libxcb-xfixes0 libxcb-xinerama0 \
 	libxkbcommon-x11-0
 
-.PHONY: run test lint libraries
+.PHONY: run test test-qt5 lint libraries
 
 run: .venv/installed
 	$(BIN)/napari-ultra $(if $(SLIDE),view "$$SLIDE",demo)
 
 test: .venv/installed
 	$(BIN)/pytest
+
+# The other supported stack, with the oldest tifffile and zarr. Hard links spare a second torch.
+test-qt5: .venv/installed
+	rm -rf .venv-qt5 && cp -al .venv .venv-qt5
+	.venv-qt5/bin/python -m pip uninstall --quiet --yes PyQt6 PyQt6-Qt6 PyQt6-sip
+	.venv-qt5/bin/python -m pip install --quiet --editable ".[pyqt5]" tifffile==2025.5.21 zarr==3.1.5
+	.venv-qt5/bin/python -m pytest tests/gui tests/slides/test_opening.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -146,7 +146,7 @@ def final_mosaics(fields: Sequence[Field], settings: Settings, run: Path) -> Wor
     """Mosaics of more fields, model-labelled again by the network that never saw benign UCSB."""
     labeller = DenseNetwork(settings)
     yield from _train_first(labeller, fields, settings, run)
-    gentler = replace(settings, learning_rate=0.7 * settings.learning_rate)
+    gentler = replace(settings, learning_rate=settings.learning_rate / 2, hard_negatives=False)
     return completed_mosaics(fields, labeller, gentler)
 
 

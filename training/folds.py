@@ -16,7 +16,7 @@ def split(fields: Sequence[Field], fold: str) -> tuple[list[Field], list[Field]]
     if fold == "shipped":
         # Part of the test fold, so that training can go on from that fold's weights.
         patients = sorted({field.patient for field in fields if field.site == "A7"})[::2]
-        left_out = [field.patient in (*patients, "ytma12") for field in fields]
+        left_out = [field.patient in (*patients, "fat_necrosis", "ytma12") for field in fields]
     else:
         left_out = [field.site in _SITES[fold] for field in fields]
     pairs = list(zip(fields, left_out, strict=True))

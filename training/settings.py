@@ -13,7 +13,7 @@ class Settings:
     batch_size: int = 8
     first_steps: int = 200
     main_steps: int = 1200
-    final_steps: int = 1200
+    final_steps: int = 800
     learning_rate: float = 4e-4
     weight_decay: float = 0.05
     average_decay: float = 0.99

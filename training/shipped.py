@@ -3,6 +3,7 @@
 Run: python -m training.shipped DATA RUN. After an interruption, the same command resumes.
 """
 
+import json
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -40,7 +41,8 @@ def finish_model(
     torch.manual_seed(settings.seed)
     network = UltraNetwork(architecture).to(backbone.conv1.weight.device)
     network.backbone = backbone
-    training = Training(steps=steps, images=len(mosaics.fields), details=asdict(settings))
+    details = json.loads(json.dumps(asdict(settings)))
+    training = Training(steps=steps, images=len(mosaics.fields), details=details)
     tiles = whole_tiles(mosaics)
     sample, _ = tiles.batch(64, np.random.default_rng(settings.seed))
     model = assemble_model(network, name, settings.um_per_px, training, sample, np.empty(0))

@@ -31,7 +31,7 @@ STUDENT = Architecture(backbone="resnet18", branch_weights=(1.0,))
 
 
 def distil(teacher: Model, mosaics: Mosaics, run: Path) -> Work[Backbone]:
-    """It starts as the first two blocks of each of the teacher's layers, and copies its features."""
+    """The student starts from two blocks of each teacher layer, and copies its features."""
     settings, device = mosaics.settings, choose_device()
     expert, student = UltraNetwork.from_model(teacher).backbone, Backbone(STUDENT.backbone)
     student.load_state_dict(expert.state_dict(), strict=False)

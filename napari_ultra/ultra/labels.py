@@ -116,6 +116,11 @@ def _column(table: Table, names: Sequence[str]) -> str | None:
     return None
 
 
+def _identifier(cell: str) -> str:
+    """Data frames write the number 501 as 501.0."""
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", cell)
+
+
 def _label(
     row: Row,
     fraction: _Fractions,
@@ -136,9 +141,11 @@ def _label(
     else:
         raise row.error("no rater gave a score. Fill one in, or delete the row.")
     return Label(
-        file=row["file"] if "file" in row.cells else f"{row['slide']}_{row['rid']}.tif",
+        file=row["file"]
+        if "file" in row.cells
+        else "_".join(map(_identifier, (row["slide"], row["rid"]))) + ".tif",
         tc=tc,
         ratings=ratings or (tc,),
-        patient=row[patient].casefold() if patient else None,
+        patient=_identifier(row[patient]).casefold() if patient else None,
         interval=(fraction(row, bounds[0]), fraction(row, bounds[1])) if len(bounds) == 2 else None,
     )

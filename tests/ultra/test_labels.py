@@ -59,6 +59,10 @@ def test_raters_and_patients(read):
     assert first.patient == second.patient
 
 
+def test_slide_numbers_written_as_decimals(read):
+    assert read("slide,rid,y\n501.0,10.0,0") == read("slide,rid,y\n501,10,0")
+
+
 def test_the_challenges_own_table(real_data):
     labels = read_labels(real_data / "breastpathq" / "val_labels.csv")
     assert len(labels) == 185
