@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import shapely
@@ -33,7 +34,7 @@ _FOOT_INCHES = 1.0
 _DPI = 200
 _MOST_LABELS = 30
 # Spelt out: a dock may be drawing in napari's theme while a task draws this.
-_INK = {"color": OUTLINE_COLOUR, "fontsize": 9, "parse_math": False}
+_INK: dict[str, Any] = {"color": OUTLINE_COLOUR, "fontsize": 9, "parse_math": False}
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ def _draw_outlines(axes: Axes, outlines: Sequence[Outline]) -> None:
             axes.plot(x_px, y_px, color=outline_colour(outline), linewidth=1, path_effects=halo)
         if len(outlines) <= _MOST_LABELS:
             corner = outline.geometry.bounds[:2]
-            place = {"xytext": (0, 3), "textcoords": "offset points"}
+            place: dict[str, Any] = {"xytext": (0, 3), "textcoords": "offset points"}
             axes.annotate(outline.name, corner, path_effects=halo, **place, **_INK)
 
 

@@ -135,7 +135,8 @@ def _fit(
     def batch_loss(columns: list[torch.Tensor]) -> torch.Tensor:
         rows = torch.from_numpy(rng.integers(len(columns[0]), size=_BATCH_TILES))
         inputs, distributions, scores = (column[rows] for column in columns)
-        return _LOSS(*heads(inputs), distributions, scores)
+        log_predicted, regression = heads(inputs)
+        return _LOSS(log_predicted, regression, distributions, scores)
 
     stage = Stage(
         "Heads", heads, _STEPS, warm_cosine(_LEARNING_RATE, _STEPS), mixed_precision=False

@@ -19,12 +19,16 @@ _DENSITY_OF_LEVEL = -np.log((np.arange(256, dtype=np.float32) + 1) / 256)
 class Augmentation(Strict):
     """Flips and quarter turns are always on."""
 
-    elastic: float = Field(0.01, ge=0, le=0.1, description="displacement, as a share of the side")
-    stain: float = Field(1.0, ge=0, le=3, description="1 spans the usual range of laboratories")
-    focus: bool = Field(True, description="blur, sharpening and JPEG")
+    elastic: float = Field(
+        default=0.01, ge=0, le=0.1, description="displacement, as a share of the side"
+    )
+    stain: float = Field(
+        default=1.0, ge=0, le=3, description="1 spans the usual range of laboratories"
+    )
+    focus: bool = Field(default=True, description="blur, sharpening and JPEG")
 
     def __call__(self, tile: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        tile = np.rot90(tile[:: rng.choice([-1, 1])], rng.integers(4))
+        tile = np.rot90(tile[:: rng.choice([-1, 1])], int(rng.integers(4)))
         if self.elastic:
             tile = warp(tile, rng, self.elastic)
         if self.stain:

@@ -26,9 +26,9 @@ class Strict(BaseModel):
 class Architecture(Strict):
     backbone: Backbone = "resnet34"
     branch_weights: tuple[Annotated[float, Field(gt=0)], ...] = Field(
-        (1.0, 1.0, 1.0), min_length=1, max_length=len(VIEWS)
+        default=(1.0, 1.0, 1.0), min_length=1, max_length=len(VIEWS)
     )
-    sigma: float = Field(0.04, ge=0, le=0.5)
+    sigma: float = Field(default=0.04, ge=0, le=0.5)
     readout: Readout = "both"
 
     @property

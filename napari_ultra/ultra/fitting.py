@@ -43,7 +43,7 @@ class Fitting:
             self._probe = nn.Sequential(nn.Linear(FEATURES, 1), nn.Sigmoid(), nn.Flatten(0))
             self.network = _starting_network(recipe)
         self._probe.to(device)
-        self.network.to(device, memory_format=torch.channels_last)
+        self.network.to(device).to(memory_format=torch.channels_last)
         ratings = [label.ratings for label in patches.labels]
         targets = target_distributions(ratings, recipe.architecture.sigma)
         self._targets = torch.tensor(targets, dtype=torch.float32, device=device)

@@ -37,7 +37,8 @@ def read_labels(path: Path, predictions: bool = False) -> list[Label]:
     bounds = [name for side in ("tc_low", "tc_high") if (name := _column(table, (side,)))]
     fractions = _Fractions(table)
 
-    labels, problems, lines = [], [], {}
+    labels, problems = [], []
+    lines: dict[str, int] = {}
     for row in table.rows:
         try:
             label = _label(row, fractions, score, raters, patient, bounds)

@@ -17,9 +17,9 @@ class Loss(Strict):
     """
 
     kl: Literal["target", "predicted", "none"] = "target"
-    alpha: float = Field(1.0, ge=0)
+    alpha: float = Field(default=1.0, ge=0)
     # Not in the paper. Without it only the branches' sum is trained, and their curves mean little.
-    each_branch: float = Field(0.5, ge=0)
+    each_branch: float = Field(default=0.5, ge=0)
 
     def __call__(
         self, log_predicted: Tensor, regression: Tensor, target: Tensor, tc: Tensor

@@ -17,18 +17,18 @@ class Recipe(Strict):
     """The defaults refine the shipped backbone, which needs no download and few epochs."""
 
     start: Literal["shipped", "imagenet", "random"] = "shipped"
-    tile_px: int = Field(384, ge=32, le=2048)
-    um_per_px: float = Field(256 / 384, ge=0.1, le=8)
-    backbone_epochs: int = Field(2, ge=0)
-    epochs: int = Field(10, ge=1)
-    batch_size: int = Field(8, ge=2)
-    learning_rate: float = Field(1e-4, gt=0)
+    tile_px: int = Field(default=384, ge=32, le=2048)
+    um_per_px: float = Field(default=256 / 384, ge=0.1, le=8)
+    backbone_epochs: int = Field(default=2, ge=0)
+    epochs: int = Field(default=10, ge=1)
+    batch_size: int = Field(default=8, ge=2)
+    learning_rate: float = Field(default=1e-4, gt=0)
     # The heads start from nothing, so a short run needs them to learn faster than the backbone.
-    head_rate_factor: float = Field(10.0, gt=0)
-    decay_every_epochs: int = Field(8, ge=1)
-    validation_share: float = Field(0.2, gt=0, lt=1)
+    head_rate_factor: float = Field(default=10.0, gt=0)
+    decay_every_epochs: int = Field(default=8, ge=1)
+    validation_share: float = Field(default=0.2, gt=0, lt=1)
     mixed_precision: bool = True
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     architecture: Architecture = Architecture()
     augmentation: Augmentation = Augmentation()
     loss: Loss = Loss()
