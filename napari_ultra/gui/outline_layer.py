@@ -81,6 +81,12 @@ def start_drawing(layer: Shapes, class_name: str, mode: str) -> None:
     layer.mode = mode
 
 
+def stop_drawing(layer: Shapes) -> None:
+    """Give the mouse back to panning. napari would delete a selected shape on the key 3."""
+    layer.mode = "pan_zoom"
+    layer.selected_data = set()
+
+
 def shapes_named(layer: Shapes, name: str) -> set[int]:
     outlines = layer.metadata[METADATA_KEY].outlines
     keys = layer.features.get("outline", ())

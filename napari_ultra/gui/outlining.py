@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from napari import Viewer
 from napari.layers import Layer, Shapes
 from qtpy.QtCore import QTimer
 
@@ -24,6 +25,7 @@ class Outlining:
         self._workspace = workspace
         self._layers = workspace.viewer.layers
         workspace.viewer.scene.camera.events.zoom.connect(self._fit_lines)
+        workspace.viewer.mouse_drag_callbacks.append(_bring_corner_to_click)
 
     def take(self, layer: Shapes, viewed: ViewedSlide) -> None:
         """From now on, the layer's shapes are outlines on `viewed`."""
@@ -80,10 +82,18 @@ class Outlining:
         ledger = layer.metadata[METADATA_KEY]
         if action == "added" and ledger.draws_one:
             ledger.draws_one = False
-            QTimer.singleShot(0, lambda: setattr(layer, "mode", "pan_zoom"))
+            QTimer.singleShot(0, lambda: outline_layer.stop_drawing(layer))
         self.read(layer, viewed)
 
     def _fit_lines(self) -> None:
         current = self._workspace.current
         for layer in current.outline_layers if current else ():
             fit_line_width(layer, self._workspace.viewer)
+
+
+def _bring_corner_to_click(viewer: Viewer, event: Any) -> None:
+    """napari puts a corner where it last saw the mouse move, and drops moves while it is busy."""
+    layer = viewer.layers.selection.active
+    if isinstance(layer, Shapes) and layer.mode == "add_polygon":
+        for follow in layer.mouse_move_callbacks:
+            follow(layer, event)

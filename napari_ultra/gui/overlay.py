@@ -32,6 +32,7 @@ def fit_line_width(layer: Shapes, viewer: Viewer) -> None:
     width = float(_LINE_SCREEN_PX / viewer.scene.camera.zoom / step)
     if not all(0.75 < drawn / width < 1.33 for drawn in layer.edge_width):
         layer.edge_width = width
+        layer.events.edge_width()  # napari's setter does not have the lines drawn again.
     if not layer.selected_data and not 0.75 < layer.current_edge_width / width < 1.33:
         layer.current_edge_width = width
 

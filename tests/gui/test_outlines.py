@@ -34,6 +34,30 @@ def test_each_tool_outlines_what_was_drawn(user, workspace, dock):
     assert list(user.table(dock))[1:] == ["Region 1", "Region 2", "Region 3", "Region 4"]
 
 
+def test_a_corner_lands_on_the_click_though_the_move_was_dropped(
+    user, workspace, dock, monkeypatch
+):
+    corners = [(100, 100), (700, 100), (700, 500), (100, 500)]
+    monkeypatch.setattr(user, "_move", lambda *_: None)
+    user.press(dock, "Draw")
+    user.click_polygon(*corners)
+    assert mismatch(workspace.current.outlines[0].geometry, shapely.Polygon(corners)) < 0.015
+
+
+def test_a_stray_key_does_not_delete_the_outline_just_drawn(user, workspace, dock):
+    user.press(dock, "Draw")
+    user.click_polygon((100, 100), (700, 100), (700, 500))
+    user.qtbot.keyClick(user.canvas, "3")
+    assert len(workspace.current.outlines) == 1
+
+
+def test_a_selected_outline_stays_thin_when_zoomed_in(user, workspace, dock):
+    workspace.set_outlines(workspace.current, [Outline("bed", shapely.box(100, 100, 700, 500))])
+    user.viewer.layers["Outlines"].selected_data = {0}
+    workspace.go_to(shapely.box(390, 90, 410, 110))
+    assert user.colours_at((400, 100.4), (400, 99.6)).max(axis=1).min() > 60
+
+
 def test_a_drawn_hole_is_left_out_of_the_mean(user, workspace, dock):
     workspace.set_outlines(workspace.current, [Outline("bed", shapely.box(0, 0, 512, 512))])
     dock.outline_panel.tool.setCurrentText("Rectangle")
