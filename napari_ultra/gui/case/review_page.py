@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtGui import QHideEvent, QKeyEvent, QKeySequence, QShowEvent
 from qtpy.QtWidgets import QCheckBox, QListWidget, QWidget
 
@@ -15,15 +15,20 @@ from napari_ultra.gui.case.fields import NumberField
 from napari_ultra.gui.case.page import Page
 from napari_ultra.gui.case.session import Session
 from napari_ultra.gui.controls import button, enable, label, row, set_tooltip
+from napari_ultra.gui.outline_layer import stop_drawing
 from napari_ultra.gui.tasks import TaskPanel
 from napari_ultra.gui.viewed import ViewedSlide
+from napari_ultra.gui.window import canvas_widget
 from napari_ultra.scoring import TileState
 
 Place = tuple[ViewedSlide, Tile]
 
+_NUMBER_KEYS = {*map(ord, "0123456789.,"), Qt.Key.Key_Backspace}
+_COMMAND_MODIFIERS = Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.AltModifier
+
 
 class _KeyboardField(NumberField):
-    """Takes the review's keys as well as digits. On the canvas, napari has other uses for them."""
+    """Takes the review's keys as well as digits."""
 
     def __init__(self, actions: dict[int, Callable[[], object]]) -> None:
         tooltip = "Type the tile's cellularity and press Enter. The other keys work from here too."
@@ -31,18 +36,21 @@ class _KeyboardField(NumberField):
         self.setPlaceholderText("Your value, %")
         self._actions = actions
 
+    def takes(self, event: QKeyEvent) -> bool:
+        is_edit = event.key() in _NUMBER_KEYS and not event.modifiers() & _COMMAND_MODIFIERS
+        return is_edit or self._action(event) is not None
+
     def keyPressEvent(self, event: QKeyEvent | None) -> None:
         assert event is not None
-        is_plain = not event.modifiers() & Qt.KeyboardModifier.ControlModifier
-        key = (
-            Qt.Key.Key_U
-            if event.matches(QKeySequence.StandardKey.Undo)
-            else is_plain and event.key()
-        )
-        if key not in self._actions:
+        if (action := self._action(event)) is None:
             super().keyPressEvent(event)
         elif not event.isAutoRepeat():  # A held key must not judge tiles unseen.
-            self._actions[key]()
+            action()
+
+    def _action(self, event: QKeyEvent) -> Callable[[], object] | None:
+        if event.matches(QKeySequence.StandardKey.Undo):
+            return self._actions[Qt.Key.Key_U]
+        return None if event.modifiers() & _COMMAND_MODIFIERS else self._actions.get(event.key())
 
 
 class ReviewPage(Page):
@@ -124,10 +132,25 @@ class ReviewPage(Page):
         if self.isVisible() and self._place:
             self.entry.setFocus()
 
+    def eventFilter(self, canvas: QObject | None, event: QEvent | None) -> bool:
+        """Panning gives the slide the keyboard, and there the review's keys are napari's tools."""
+        if not isinstance(event, QKeyEvent) or event.type() != QEvent.Type.KeyPress:
+            return False
+        active = self.workspace.viewer.layers.selection.active
+        is_drawing = active is not None and active.mode != "pan_zoom"
+        # A dock behind another's tab is still visible to Qt, but out of the window.
+        if is_drawing or self.visibleRegion().isEmpty() or not self.entry.takes(event):
+            return False
+        self.entry.setFocus()
+        self.entry.keyPressEvent(event)
+        return True
+
     def showEvent(self, event: QShowEvent | None) -> None:
         self.entry.setFocus()
+        canvas_widget(self.workspace.viewer).installEventFilter(self)
 
     def hideEvent(self, event: QHideEvent | None) -> None:
+        canvas_widget(self.workspace.viewer).removeEventFilter(self)
         self._set_map_hidden(False)
 
     @property
@@ -216,6 +239,8 @@ class ReviewPage(Page):
 
     def _go_to(self, place: Place) -> None:
         self._led_to = place
+        for layer in place[0].outline_layers:
+            stop_drawing(layer)
         self.workspace.go_to_tile(*place)
         self._set_map_hidden(self.hide_map.isChecked())
 

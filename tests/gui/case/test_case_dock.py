@@ -75,6 +75,23 @@ def test_verdicts_by_keyboard_change_the_means_at_once_and_undo(worked, workspac
     assert workspace.display.overlay.visible
 
 
+def test_keys_typed_after_panning_judge_the_tile_and_spare_the_bed(worked, user, workspace):
+    outlines = workspace.current.outlines
+    workspace.outlining.activate(workspace.current).selected_data = {0}
+    worked.press("Next (N)")
+    for keys in ("35\n", "x"):
+        user.canvas.setFocus()
+        worked.keys(keys)
+    verdicts = workspace.current.verdicts
+    assert (verdicts[0, 3].tc, verdicts[0, 2].kind) == (0.35, "excluded")
+    assert workspace.current.outlines == outlines
+
+    user.open_dock("Cellularity")  # In front of the review, which must now take no key.
+    user.canvas.setFocus()
+    worked.keys("a")
+    assert len(verdicts) == 2
+
+
 def test_a_clicked_tile_is_corrected_marked_and_counted_in_both_docks(worked, user, workspace):
     worked.turn_to(worked.dock.review)
     user.click(centre(0, 1))
