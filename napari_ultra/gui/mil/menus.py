@@ -7,16 +7,23 @@ from typing import Any
 import napari
 
 from napari_ultra.errors import UltraError
+from napari_ultra.gui.slide_layer import LayerData, slide_layer_data
 from napari_ultra.gui.window import show_dock
+from napari_ultra.mil.sample import sample_sources
+from napari_ultra.progress import finish
+from napari_ultra.slides import open_slide
 
 
 def get_reader(path: str | list[str]) -> Callable[[str], list[Any]] | None:
     return _read if isinstance(path, str) else None
 
 
-def sample_bags() -> list[Any]:
-    _dock().try_sample()
-    return []
+def sample_bags() -> list[LayerData]:
+    """Start the study. napari takes a sample without a layer for an error, so show a bag."""
+    dock, first = _dock(), finish(sample_sources())[0].slide
+    assert isinstance(first, Path)
+    dock.try_sample()
+    return [slide_layer_data(open_slide(first))]
 
 
 def _read(path: str) -> list[Any]:

@@ -205,3 +205,10 @@ def test_the_sample_takes_one_click_and_the_dock_fits(user, dock, workspace):
     assert all(
         b.toolTip() for b in dock.findChildren(QAbstractButton) if b.text() and b.isVisible()
     )
+
+
+def test_the_sample_runs_from_the_file_menu(user, dock, workspace):
+    choose(user, dock, "miNM")
+    user.viewer.open_sample("napari-ultra", "bags")
+    user.qtbot.waitUntil(lambda: dock.session.study is not None, timeout=120_000)
+    assert dock.view.overlay.visible and len(workspace.slides) == 1
