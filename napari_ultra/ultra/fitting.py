@@ -145,5 +145,6 @@ def _starting_network(recipe: Recipe) -> UltraNetwork:
     if recipe.start == "imagenet":
         load_imagenet(network.backbone, recipe.architecture.backbone)
     elif recipe.start == "shipped":
-        network.backbone = UltraNetwork.from_model(load_model()).backbone
+        # Not strict: the recipe may have more branches, or fewer.
+        network.load_state_dict(UltraNetwork.from_model(load_model()).state_dict(), strict=False)
     return network

@@ -14,7 +14,7 @@ from napari_ultra.ultra.model import first_problem
 
 
 class Recipe(Strict):
-    """The defaults refine the shipped backbone, which needs no download and few epochs."""
+    """The defaults refine the shipped model, which needs no download and few epochs."""
 
     start: Literal["shipped", "imagenet", "random"] = "shipped"
     tile_px: int = Field(default=384, ge=32, le=2048)
@@ -23,7 +23,7 @@ class Recipe(Strict):
     epochs: int = Field(default=10, ge=1)
     batch_size: int = Field(default=8, ge=2)
     learning_rate: float = Field(default=1e-4, gt=0)
-    # The heads start from nothing, so a short run needs them to learn faster than the backbone.
+    # In a short run the heads have further to go than the backbone.
     head_rate_factor: float = Field(default=10.0, gt=0)
     decay_every_epochs: int = Field(default=8, ge=1)
     validation_share: float = Field(default=0.2, gt=0, lt=1)
