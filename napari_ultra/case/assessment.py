@@ -28,7 +28,7 @@ class Assessment:
     why_no_proposal: str
     measured: Section | None  # The slide with the largest bed.
     slides_with_beds: int
-    confirmed_tiles: int  # In the beds, corrected to a cellularity above 0.
+    corrections: tuple[float | None, ...]  # The value of each corrected tile in the beds.
     source: Source | None = None
     inputs: RcbInputs | None = None
     needed: str = ""
@@ -86,10 +86,11 @@ def assess(case: Case) -> Assessment:
         why_no_proposal,
         measured=max(sizes, key=sizes.__getitem__, default=None),
         slides_with_beds=sum(bool(section.beds) for section in case.sections),
-        confirmed_tiles=sum(
-            bool(verdict.tc and verdict.kind == "corrected" and section.bed_mm2[tile])
+        corrections=tuple(
+            verdict.tc
             for section in case.sections
             for tile, verdict in section.standing_verdicts.items()
+            if verdict.kind == "corrected" and section.bed_mm2[tile]
         ),
         source=_source(case.entries, proposal),
     )

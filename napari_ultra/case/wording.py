@@ -10,8 +10,8 @@ from napari_ultra.case.rcb import CLASS_MEANINGS, cellularity_limits, rcb_class,
 
 RESEARCH_ONLY = "Research software, not a medical device. Not for diagnosis."
 _SOURCES = {
-    "proposed": "proposed by the model, not accepted",
-    "accepted": "proposed by the model, accepted",
+    "proposed": "proposed by the model{corrected}, not accepted",
+    "accepted": "proposed by the model{corrected}, accepted",
     "typed": "typed by the pathologist",
 }
 
@@ -64,7 +64,14 @@ def cellularity_text(assessment: Assessment) -> str:
     """The cellularity in use and whose word it is; empty if there is none."""
     if assessment.source is None or assessment.cellularity is None:
         return ""
-    return f"{percent(assessment.cellularity)} ({_SOURCES[assessment.source]})"
+    source = _SOURCES[assessment.source].format(corrected=with_corrections(assessment))
+    return f"{percent(assessment.cellularity)} ({source})"
+
+
+def with_corrections(assessment: Assessment) -> str:
+    """To follow "the model", whose word alone the proposal no longer is."""
+    tiles = len(assessment.corrections)
+    return f" with {tiles} tile{'s' * (tiles > 1)} corrected" if tiles else ""
 
 
 def cautions(assessment: Assessment) -> list[str]:
@@ -75,7 +82,7 @@ def cautions(assessment: Assessment) -> list[str]:
         notes.append(CHANGED_SINCE_ACCEPTED)
     if proposal and proposal.unscored_mm2:
         notes.append(f"The bed is not fully scored: only {share_scored(proposal.coverage)} of it.")
-    if entries.cellularity == 0 and assessment.confirmed_tiles:
+    if entries.cellularity == 0 and any(assessment.corrections):
         notes.append("The typed cellularity is 0, but a corrected tile in the bed holds cancer.")
     measured = assessment.measured
     if measured and assessment.slides_with_beds > 1 and None in (entries.d1_mm, entries.d2_mm):

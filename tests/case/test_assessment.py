@@ -34,6 +34,12 @@ def test_the_result_is_provisional_until_it_is_accepted():
     assert f"Range {low:.3f} to {high:.3f}: it crosses a class boundary (I to II)" in text
 
 
+def test_a_corrected_proposal_is_not_put_down_to_the_model_alone():
+    verdicts = {(0, 0): 0.5, (0, 1): "accepted", (1, 0): 0.9}  # The last is outside the bed.
+    text = report_text(case_of(section(TC, bed(0, 0, 2, 1), verdicts=verdicts)))
+    assert "28.0% (proposed by the model with 1 tile corrected, not accepted)" in text
+
+
 def test_a_range_inside_one_class():
     assessment = assess(case_of(section([[0.5]], bed(0, 0, 1, 1))))
     assert assessment.crosses_boundary is False

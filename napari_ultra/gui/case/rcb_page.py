@@ -75,7 +75,8 @@ class RcbPage(QWidget):
     def refresh(self, assessment: Assessment) -> None:
         proposal = assessment.proposal
         self.proposal.setText(
-            f"The model proposes {wording.proposal_text(proposal)}."
+            f"The model{wording.with_corrections(assessment)} proposes "
+            f"{wording.proposal_text(proposal)}."
             if proposal
             else f"No proposal. {assessment.why_no_proposal}"
         )
