@@ -221,7 +221,7 @@ class ReviewPage(Page):
         self.refresh()
 
     def _skip(self) -> None:
-        if place := self._place:
+        if (place := self._place) and place == self._led_to:
             self._passed.add(place)
         self.refresh()
         self._advance()

@@ -92,6 +92,14 @@ def test_keys_typed_after_panning_judge_the_tile_and_spare_the_bed(worked, user,
     assert len(verdicts) == 2
 
 
+def test_the_review_does_not_pass_over_a_tile_that_was_clicked_before(worked, user, workspace):
+    user.click(centre(0, 3))
+    worked.press("Next (N)")
+    assert workspace.tile == (0, 3)
+    worked.press("Next (N)")
+    assert workspace.tile == (0, 2)
+
+
 def test_a_clicked_tile_is_corrected_marked_and_counted_in_both_docks(worked, user, workspace):
     worked.turn_to(worked.dock.review)
     user.click(centre(0, 1))
