@@ -9,8 +9,8 @@ from contextlib import closing, contextmanager
 from typing import Any, Generic
 
 from psygnal import Signal
-from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QApplication, QProgressBar, QVBoxLayout, QWidget
+from qtpy.QtCore import QCoreApplication, QTimer
+from qtpy.QtWidgets import QProgressBar, QVBoxLayout, QWidget
 
 from napari_ultra.gui.controls import button, label, row
 from napari_ultra.gui.libraries import keep_triton_from_loading
@@ -27,6 +27,12 @@ def one_step(stage: str, function: Callable[[], Result]) -> Work[Result]:
     """A blocking call, as work that a `TaskPanel` can run."""
     yield Progress(stage, 0, 0)
     return function()
+
+
+def _application() -> QCoreApplication:
+    application = QCoreApplication.instance()
+    assert application is not None
+    return application
 
 
 class _Task(threading.Thread, Generic[Result]):
@@ -52,6 +58,11 @@ class _Task(threading.Thread, Generic[Result]):
             self.stop = stop
         except Exception as error:
             self.error = error
+
+    def wind_up(self) -> None:
+        """Wait now: once Python is shutting down, an export can start no thread to read with."""
+        self.cancelled.set()
+        self.join()
 
 
 class TaskPanel(QWidget):
@@ -106,7 +117,8 @@ class TaskPanel(QWidget):
         self.bar.reset()
         self._running.show()
         self.say("Starting…")
-        self._timer = QTimer(QApplication.instance())
+        _application().aboutToQuit.connect(self._task.wind_up)
+        self._timer = QTimer(_application())
         self._timer.timeout.connect(lambda: self._poll())
         self._timer.start(_POLL_MS)
         self._task.start()
@@ -180,6 +192,7 @@ class TaskPanel(QWidget):
         assert self._timer is not None
         self._timer.stop()
         self._timer.deleteLater()
+        _application().aboutToQuit.disconnect(task.wind_up)
         on_done, on_end = self._on_done, self._on_end
         self._task = self._timer = self._on_done = self._on_progress = self._on_end = None
         if not self._abandoned:

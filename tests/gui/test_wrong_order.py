@@ -130,6 +130,31 @@ began.wait()
     assert (tmp_path / "saved").read_text() == "whole"
 
 
+def test_quitting_lets_an_export_finish_that_reads_with_threads(tmp_path):
+    script = """
+import pathlib, sys, threading, time
+from concurrent.futures import ThreadPoolExecutor
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QApplication
+from napari_ultra.gui.tasks import TaskPanel, one_step
+
+def export():
+    began.set()
+    time.sleep(0.5)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(pathlib.Path(sys.argv[1]).write_text, "whole")
+
+app, began = QApplication([]), threading.Event()
+tasks = TaskPanel()
+tasks.start(one_step("Exporting", export))
+began.wait()
+QTimer.singleShot(0, app.quit)
+app.exec()
+"""
+    subprocess.run([sys.executable, "-c", script, tmp_path / "report"], check=True, timeout=60)
+    assert (tmp_path / "report").read_text() == "whole"
+
+
 @pytest.mark.parametrize(
     "error",
     [
