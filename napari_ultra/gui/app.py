@@ -8,6 +8,7 @@ import napari
 from qtpy.QtWidgets import QApplication
 
 from napari_ultra.gui.cellularity_dock import CellularityDock
+from napari_ultra.gui.dropping import DropOpener
 from napari_ultra.gui.reader import open_path
 from napari_ultra.gui.window import PLUGIN, arrange_docks, show_dock
 from napari_ultra.gui.workspace import workspace_of
@@ -23,6 +24,7 @@ def open_viewer(paths: Sequence[Path] = ()) -> napari.Viewer:
     except Exception:
         viewer.close()
         raise
+    DropOpener(viewer)
     arrange_docks(viewer)
     QApplication.processEvents()
     if workspace.current is not None:  # Only now has the canvas its size.

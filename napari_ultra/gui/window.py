@@ -22,6 +22,12 @@ def canvas_widget(viewer: Viewer) -> QWidget:
     return viewer.window._qt_viewer.canvas.native
 
 
+def drop_targets(viewer: Viewer) -> list[QWidget]:
+    """The widget round the canvas, and the welcome screen within it."""
+    frame = viewer.window._qt_viewer
+    return [frame, *(each for each in frame.findChildren(QWidget) if each.acceptDrops())]
+
+
 def canvas_to_world(viewer: Viewer, x: float, y: float) -> np.ndarray:
     """A point of the canvas widget, as napari's world (y, x)."""
     canvas, camera = canvas_widget(viewer), viewer.scene.camera

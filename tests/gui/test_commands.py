@@ -2,8 +2,11 @@ import json
 
 import pytest
 from PIL import Image
+from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from qtpy.QtGui import QDragEnterEvent, QDropEvent
+from qtpy.QtWidgets import QApplication, QDialog
 
-from napari_ultra.gui import app
+from napari_ultra.gui import app, window
 from napari_ultra.slides import sample
 
 
@@ -52,6 +55,21 @@ def test_view_opens_its_paths_with_every_dock(command, shown, workspace, planted
     assert workspace.current.slide.path == planted_path
     assert len(shown) == 4
     assert shown["Cellularity (napari-ultra)"].isVisible()
+
+
+def test_a_dropped_slide_opens_with_no_question(
+    command, user, shown, workspace, planted_path, monkeypatch
+):
+    for name in ("exec", "exec_"):
+        monkeypatch.setattr(QDialog, name, lambda _: 0, raising=False)  # Any question is cancelled.
+    assert command("view").status == 0
+    data = QMimeData()
+    data.setUrls([QUrl.fromLocalFile(str(planted_path))])
+    how = Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+    for event in (QDragEnterEvent(QPoint(9, 9), *how), QDropEvent(QPointF(9, 9), *how)):
+        QApplication.sendEvent(window.drop_targets(user.viewer)[0], event)
+    user.settle()
+    assert workspace.current.slide.path == planted_path
 
 
 def test_the_demo_scores_the_sample_in_the_window(command, user, shown, runtime):
