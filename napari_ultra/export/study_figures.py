@@ -76,8 +76,10 @@ def draw_frontier(
         axes.plot(row.s_plus, row.auc, marker, color=colour, markersize=5, gid=row.Index)
         if row.Index == chosen:
             axes.plot(row.s_plus, row.auc, "o", color=colour, markersize=13, fillstyle="none")
-    lowest_auc = min([0.55, *table["auc"]]) - 0.06
-    axes.set(xlabel="S+: agreement on positive instances", xlim=(-0.03, 1.05))
+    # Close enough to tell the points apart, but never so close that a small gap looks large.
+    lowest_auc = min([0.8, *table["auc"]]) - 0.06
+    lowest_s_plus = max(min([0.5, *table["s_plus"]]) - 0.15, -0.03)
+    axes.set(xlabel="S+: agreement on positive instances", xlim=(lowest_s_plus, 1.05))
     axes.set(ylabel="Bag AUC", ylim=(lowest_auc, 1.06))
     axes.set_yticks([tick for tick in np.linspace(0, 1, 11) if tick >= lowest_auc])
     if len(frontier):

@@ -4,7 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTableWidgetItem
+from qtpy.QtWidgets import (
+    QAbstractItemView,
+    QHeaderView,
+    QSizePolicy,
+    QTableWidget,
+    QTableWidgetItem,
+)
 
 from napari_ultra.gui.controls import set_tooltip
 from napari_ultra.gui.mil.session import Session
@@ -28,6 +34,8 @@ def compact_table(headers: dict[str, str], widths_px: Sequence[int] = ()) -> QTa
         table.setHorizontalHeaderItem(column, header)
     table.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
     table.setWordWrap(False)
+    # In a short window the table gives way, and not the buttons below it.
+    table.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
     table.setTextElideMode(Qt.TextElideMode.ElideMiddle)
     table.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     table.setStyleSheet("QHeaderView::section { padding: 1px 2px }")
