@@ -128,31 +128,23 @@ def completed_mosaics(
     return Mosaics(completed, source_weights(fields, np.array(emphasis)), settings)
 
 
-def train_backbone(
-    fields: Sequence[Field], settings: Settings, run: Path
-) -> Work[tuple[DenseNetwork, Mosaics]]:
-    """Learn from the masks, model-label the malignant UCSB images, then learn from everything.
+def label_fields(
+    network: DenseNetwork, fields: Sequence[Field], settings: Settings, run: Path
+) -> Work[Mosaics]:
+    """Train `network` on the fields that have masks, and let it label the rest.
 
     Benign UCSB images wait for the malignant ones: alone, they teach that their camera means 0.
     """
-    network = DenseNetwork(settings)
-    yield from _train_first(network, fields, settings, run)
-    mosaics = completed_mosaics(fields, network, settings)
-    yield from train_dense("main", network, mosaics, settings.main_steps, run)
-    return network, mosaics
-
-
-def final_mosaics(fields: Sequence[Field], settings: Settings, run: Path) -> Work[Mosaics]:
-    """Mosaics of more fields, model-labelled again by the network that never saw benign UCSB."""
-    labeller = DenseNetwork(settings)
-    yield from _train_first(labeller, fields, settings, run)
-    gentler = replace(settings, learning_rate=settings.learning_rate / 2, hard_negatives=False)
-    return completed_mosaics(fields, labeller, gentler)
-
-
-def _train_first(
-    network: DenseNetwork, fields: Sequence[Field], settings: Settings, run: Path
-) -> Work[None]:
     masked = [field for field in fields if not field.source.startswith("ucsb")]
     mosaics = Mosaics(masked, source_weights(masked), settings)
-    return train_dense("first", network, mosaics, settings.first_steps, run)
+    yield from train_dense("first", network, mosaics, settings.first_steps, run)
+    return completed_mosaics(fields, network, settings)
+
+
+def train_backbone(
+    fields: Sequence[Field], settings: Settings, run: Path
+) -> Work[tuple[DenseNetwork, Mosaics]]:
+    network = DenseNetwork(settings)
+    mosaics = yield from label_fields(network, fields, settings, run)
+    yield from train_dense("main", network, mosaics, settings.main_steps, run)
+    return network, mosaics

@@ -1,6 +1,6 @@
-"""The model card's figures, on the fields that a model was trained without.
+"""The model card's figures, on the test fold.
 
-Run: python -m training.measure DATA MODEL FOLD
+Run: python -m training.measure DATA [--model DIR]
 """
 
 import tempfile
@@ -70,7 +70,7 @@ def accuracy(fields: Sequence[Field], tc: np.ndarray) -> dict[str, str]:
         "ICC(2,1)": f"{metrics.icc(labels[dotted], tc[dotted]):.3f}",
         "Correlation": f"{np.corrcoef(labels[dotted], tc[dotted])[0, 1]:.3f}",
         "Bias, points": f"{100 * metrics.bias(labels[dotted], tc[dotted]):+.1f}",
-        "Tumour-free, %": f"{100 * free.mean():.1f}" if len(free) else "none left out",
+        "Tumour-free, %": f"{100 * free.mean():.1f}",
         "Benign, %": f"{100 * tc[source == 'ucsb_benign'].mean():.1f}",
         "AUC": f"{roc_auc_score(source[ucsb] == 'ucsb_malignant', tc[ucsb]):.2f}",
     }
@@ -101,8 +101,8 @@ def uncertainty(fields: Sequence[Field], scores: np.ndarray) -> dict[str, str]:
     return figures
 
 
-def main(data: Path, model: Path, fold: str) -> None:
-    _, fields = split(load_fields(data), fold)
+def main(data: Path, model: Path | None = None) -> None:
+    _, fields = split(load_fields(data), "test")
     runtime = load_runtime(load_model(model))
     scores = score([field.pixels for field in fields], runtime)
     figures = accuracy(fields, scores[0]) | uncertainty(fields, scores)

@@ -13,7 +13,6 @@ class Settings:
     batch_size: int = 8
     first_steps: int = 200
     main_steps: int = 1200
-    final_steps: int = 800
     learning_rate: float = 4e-4
     weight_decay: float = 0.05
     average_decay: float = 0.99
@@ -28,7 +27,7 @@ class Settings:
     head_tiles: int = 1000
     head_steps: int = 2000
     head_swap: float = 0.5
-    student_steps: int = 700
+    student_steps: int = 600
     seed: int = 0
 
     @property

@@ -1,4 +1,4 @@
-"""Train the shipped model: RUN/test without the test fold, then RUN/shipped on from there.
+"""Train the shipped model: RUN/shipped, which never sees the test fold.
 
 Run: python -m training.shipped DATA RUN. After an interruption, the same command resumes.
 """
@@ -20,7 +20,7 @@ from napari_ultra.ultra.assembly import REHEARSAL_TILES, assemble_model, calibra
 from napari_ultra.ultra.description import Architecture, Training
 from napari_ultra.ultra.model import Model, save_model
 from napari_ultra.ultra.network import Backbone, UltraNetwork
-from training.dense import final_mosaics, train_backbone, train_dense
+from training.dense import train_backbone
 from training.folds import split
 from training.heads import draw_examples, train_heads, whole_tiles
 from training.mosaics import Mosaics
@@ -62,29 +62,13 @@ def first_tile(field: Field, model: Model) -> np.ndarray:
     return read_tile(slide, new_score_map(slide, model).grid, 0, 0, model.description.tile_px)
 
 
-def train(data: Path, run: Path, settings: Settings) -> Work[None]:
-    fields = load_fields(data)
-    known, left_out = split(fields, "test")
-    network, mosaics = yield from train_backbone(known, settings, run)
-    steps = settings.first_steps + settings.main_steps
-    if not (run / "test").exists():
-        model = yield from finish_model(
-            "ultra-test", Architecture(), network.backbone, mosaics, left_out, steps
-        )
-        save_model(model, run / "test")
-
-    known, left_out = split(fields, "shipped")
-    mosaics = yield from final_mosaics(known, settings, run)
-    yield from train_dense("final", network, mosaics, settings.final_steps, run)
-    steps += settings.final_steps
-    model = yield from finish_model(
-        "ultra-breast", Architecture(), network.backbone, mosaics, left_out, steps
-    )
-    save_model(model, run / "shipped")
-
-
 def main(data: Path, run: Path) -> None:
-    run_with_progress(train(data, run, Settings()))
+    settings = Settings()
+    known, left_out = split(load_fields(data), "test")
+    network, mosaics = run_with_progress(train_backbone(known, settings, run))
+    steps = settings.first_steps + settings.main_steps
+    work = finish_model("ultra-breast", Architecture(), network.backbone, mosaics, left_out, steps)
+    save_model(run_with_progress(work), run / "shipped")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from napari_ultra.ultra.description import Architecture
 from napari_ultra.ultra.model import Model, load_model, save_model
 from napari_ultra.ultra.network import Backbone, UltraNetwork
 from napari_ultra.ultra.stage import Stage, choose_device, warm_cosine
-from training.dense import final_mosaics, tumour_share
+from training.dense import DenseNetwork, label_fields, tumour_share
 from training.folds import split
 from training.measure import accuracy, score
 from training.mosaics import Mosaics
@@ -57,9 +57,9 @@ def distil(teacher: Model, mosaics: Mosaics, run: Path) -> Work[Backbone]:
 
 def main(data: Path, run: Path) -> None:
     teacher, settings = load_model(run / "shipped"), Settings()
-    known, left_out = split(load_fields(data), "shipped")
+    known, left_out = split(load_fields(data), "test")
     if not (run / "fast").exists():
-        mosaics = run_with_progress(final_mosaics(known, settings, run))
+        mosaics = run_with_progress(label_fields(DenseNetwork(settings), known, settings, run))
         mosaics.settings = replace(settings, stain=0.8)
         backbone = run_with_progress(distil(teacher, mosaics, run))
         steps = teacher.description.training.steps + settings.student_steps

@@ -41,13 +41,14 @@ def test_a_mosaics_mask_stays_on_its_pixels():
     assert np.abs(dark - masks).mean() < 0.02
 
 
-def test_the_shipped_model_is_calibrated_on_patients_that_neither_run_saw():
-    places = [("A7", f"p{number // 2}") for number in range(8)]
-    places += [("A8", "q"), ("ytma12", "ytma12"), ("ytma10", "ytma10")]
-    fields = [Field("", "", site, patient, None, None) for site, patient in places]
-    seen = {field.patient for fold in ("test", "shipped") for field in split(fields, fold)[0]}
-    assert {field.patient for field in split(fields, "shipped")[1]} == {"p0", "p2", "ytma12"}
-    assert seen == {"p1", "p3", "q", "ytma10"}
+def test_no_site_is_in_both_folds_or_on_both_sides_of_one():
+    fields = [Field("", "", site, "", None, None) for site in ("A7", "A8", "AC", "A7", "ytma49")]
+    sites = {
+        fold: [[field.site for field in side] for side in split(fields, fold)]
+        for fold in ("development", "test")
+    }
+    assert sites["development"] == [["A7", "AC", "A7"], ["A8", "ytma49"]]
+    assert sites["test"] == [["A8", "AC", "ytma49"], ["A7", "A7"]]
 
 
 @pytest.mark.parametrize("name", ["paper.toml", "small.toml"])
