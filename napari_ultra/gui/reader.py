@@ -40,13 +40,14 @@ def open_path(viewer: Viewer, path: Path) -> None:
 
 
 def _is_ours(path: Path) -> bool:
-    return is_slide(path) or is_outline_file(path) or _is_result(path)
+    return is_slide(path) or is_outline_file(path) or bool(_results(path))
 
 
-def _is_result(path: Path) -> bool:
+def _results(path: Path) -> list[Path]:
+    """`path` if it is a slide's result, or the results in it, as `score --out` leaves them."""
     from napari_ultra.scoring import is_result
 
-    return is_result(path)
+    return [path] if is_result(path) else [each for each in path.glob("*/") if is_result(each)]
 
 
 def _read(path: str) -> list[Any]:
@@ -66,7 +67,13 @@ def _layers(viewer: Viewer | None, path: Path) -> list[LayerData]:
         return _slide_layers(viewer, path)
     from napari_ultra.gui.saved_work import outlines_layer, result_layers
 
-    return result_layers(viewer, path) if _is_result(path) else [outlines_layer(viewer, path)]
+    results = _results(path)
+    if len(results) > 1:  # They may be many patients', and all open slides are one case.
+        raise UltraError(
+            f"{path.name} holds the results of {len(results):,} slides. Open one slide's folder "
+            "from inside it."
+        )
+    return result_layers(viewer, results[0]) if results else [outlines_layer(viewer, path)]
 
 
 def _slide_layers(viewer: Viewer | None, path: Path) -> list[LayerData]:

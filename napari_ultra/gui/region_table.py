@@ -21,6 +21,7 @@ _COLUMNS = {
     "Scored": "How much of that area has a score",
 }
 _NUMBER_WIDTH = 54
+_MEAN_WIDTH = 68  # A running mean starts with ≈.
 _NO_PARENT = QModelIndex()
 Role = Qt.ItemDataRole
 
@@ -117,6 +118,7 @@ class RegionTable(QTableView):
         margin.hide()
         margin.setDefaultSectionSize(22)
         header.setDefaultSectionSize(_NUMBER_WIDTH)
+        header.resizeSection(1, _MEAN_WIDTH)
         header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         header.setHighlightSections(False)
         set_tooltip(self, "Click a region to see its mean and its histogram")

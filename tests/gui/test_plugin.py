@@ -104,6 +104,17 @@ def test_a_result_reopens_without_scoring(user, scored_dock, runtime, result):
     assert runtime.tiles == 10
 
 
+def test_the_folder_of_a_run_opens_its_one_result_or_asks_for_one(
+    user, scored_dock, result, tmp_path
+):
+    shutil.copytree(result, tmp_path / "run" / "a.tif")
+    user.drop(tmp_path / "run")
+    assert user.table(scored_dock)["bed"][0] == "90.0%"
+    shutil.copytree(result, tmp_path / "run" / "b.tif")
+    user.drop(tmp_path / "run")
+    assert "run holds the results of 2 slides" in last_notice()
+
+
 def test_a_result_never_lands_on_another_slide(user, scored_dock, result, planted_path, tmp_path):
     moved = shutil.move(planted_path, tmp_path / "moved.tif")
     user.drop(result)

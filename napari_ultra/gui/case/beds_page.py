@@ -19,6 +19,7 @@ from napari_ultra.scoring import RegionScore
 from napari_ultra.slides import EXCLUDED_CLASS, Outline
 
 _NUMBER_WIDTH = 52
+_MEAN_WIDTH = 68  # A running mean starts with ≈.
 _OTHER_CLASS = "Other"
 
 
@@ -47,6 +48,7 @@ class BedsPage(Page):
         assert header is not None
         header.setStretchLastSection(False)
         header.setDefaultSectionSize(_NUMBER_WIDTH)
+        header.resizeSection(1, _MEAN_WIDTH)
         header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         set_tooltip(
             self.tree, "Every open slide is in the case. Click a slide or outline to see it."
