@@ -1,4 +1,5 @@
 import gc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from napari_ultra.gui import window
 from napari_ultra.gui.libraries import keep_triton_from_loading
 from napari_ultra.gui.workspace import workspace_of
 from napari_ultra.slides import write_slide
-from tests.gui.planted import PlantedRuntime, planted_pixels
+from tests.gui.planted import TILE_UM, PlantedRuntime, planted_pixels
 
 LEFT, NO_BUTTON = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
 
@@ -45,6 +46,21 @@ def viewer(_shared_viewer, qtbot):
     qtbot.waitUntil(lambda: not workspace.slides and not workspace.scorer.busy, timeout=60_000)
     if viewer.theme != "dark":
         viewer.theme = "dark"
+
+
+@pytest.fixture(scope="session")
+def _planted_model():
+    """Takes the planted slide's pixels as they are: enlarged, tiles would bleed into the glass."""
+    from napari_ultra import load_model
+
+    model, scale = load_model(), {"tile_px": TILE_UM, "um_per_px": 1.0}
+    return replace(model, description=model.description.model_copy(update=scale))
+
+
+@pytest.fixture
+def model(model, request):
+    is_planted = "runtime" in request.fixturenames
+    return request.getfixturevalue("_planted_model") if is_planted else model
 
 
 @pytest.fixture

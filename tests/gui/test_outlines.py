@@ -121,9 +121,9 @@ def test_a_new_shapes_layer_keeps_the_scale_bar_and_scores_the_right_place(
     else:
         user.viewer.add_shapes()
     user.viewer.layers[-1].mode = "add_rectangle"
-    user.drag((512, 5), (1020, 512))
+    user.drag((516, 5), (1020, 512))
     assert [str(unit) for unit in user.viewer.layers.units] == ["micrometer"] * 2
-    assert mismatch(workspace.current.outlines[0].geometry, shapely.box(512, 5, 1020, 512)) < 0.015
+    assert mismatch(workspace.current.outlines[0].geometry, shapely.box(516, 5, 1020, 512)) < 0.015
 
     user.press(dock, "Score outlines")
     user.wait_for(dock)
