@@ -37,6 +37,7 @@ class SettingsPanel:
         grid = QGridLayout(ticks)
         grid.setContentsMargins(0, 0, 0, 0)
         grid.setSpacing(1)
+        ticks.setStyleSheet("QCheckBox { spacing: 2px }")  # Else too wide for the dock on Qt 5.
         self.ticks = {name: QCheckBox(name) for name in _TOOLTIPS}
         for index, (name, tick) in enumerate(self.ticks.items()):
             tick.setChecked(True)
