@@ -199,7 +199,7 @@ def test_the_sample_takes_one_click_and_the_dock_fits(user, dock, workspace):
         click_tab(user, dock.tabs, tab)
         assert not dock.scroll_area.horizontalScrollBar().isVisible()
         assert not dock.scroll_area.verticalScrollBar().isVisible()
-    dock.results.notes.setText("A note of three lines, as MILES often gets. " * 3)
+    dock.results.notes.setText("A note\nof three lines,\nas MILES often gets.")
     dock.results.notes.show()
     user.viewer.window.resize(1366, 735)  # What a title bar leaves of the screen.
     user.settle()
