@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 ModelFolder = Annotated[
-    Path | None, typer.Option(help="A model folder; by default, the shipped one.")
+    Path | None, typer.Option(help="A model folder, or 'fast'; by default, the shipped one.")
 ]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Precision = Annotated[str, typer.Option(help="auto (int8 on a CPU, half on a GPU) or fp32.")]

@@ -7,8 +7,6 @@ from napari_ultra.cli._scoring import Device, PatchPixelSize
 from napari_ultra.cli._terminal import console, run_with_progress
 from napari_ultra.errors import UltraError
 
-SHIPPED = "shipped"
-
 
 def train(
     labels: Annotated[Path, typer.Argument(help="A table: file,tc or BreastPathQ's slide,rid,y.")],
@@ -17,7 +15,9 @@ def train(
     recipe: Annotated[Path | None, typer.Option(help="Training settings, as TOML.")] = None,
     original: Annotated[
         str | None,
-        typer.Option("--from", help=f"Only adapt the heads of this model folder, or '{SHIPPED}'."),
+        typer.Option(
+            "--from", help="Only adapt the heads of this model folder, 'shipped' or 'fast'."
+        ),
     ] = None,
     um_per_px: PatchPixelSize = None,
     device: Device = "auto",
@@ -53,7 +53,7 @@ def _adapt(
     from napari_ultra.ultra.adapt import adapt_from_table
     from napari_ultra.ultra.model import load_model
 
-    model = load_model(None if original == SHIPPED else original)
+    model = load_model(original)
     embed = load_runtime(model, device).embed
     outcome = run_with_progress(adapt_from_table(model, embed, labels, images, out, um_per_px))
     typer.echo(

@@ -21,7 +21,7 @@ from napari_ultra.gui.viewed import Region, ViewedSlide
 from napari_ultra.gui.window import show_dock
 from napari_ultra.gui.wording import describe_mean, mean_text
 from napari_ultra.slides import EXCLUDED_CLASS, Outline, enclosed_area
-from napari_ultra.ultra.model import load_model
+from napari_ultra.ultra.model import BUILT_IN_MODELS, load_model
 
 _MAPS = {"Cellularity": CELLULARITY, "Uncertainty": UNCERTAINTY, "No map": None}
 
@@ -105,8 +105,13 @@ class CellularityDock(Dock):
         self.model_name = label()
         set_tooltip(self.model_name, "Research software. The model proposes; you decide.")
         self._model_buttons = (
+            button("Built-in model", "Use the full model that came with ULTRA", self._load_model),
+            button(
+                "Fast model",
+                "Use a smaller copy of that model: several times as fast, and nearly the same",
+                lambda: self._load_model(BUILT_IN_MODELS["fast"]),
+            ),
             button("Choose model…", "Use a model that you trained or adapted", self._choose_model),
-            button("Built-in model", "Use the model that came with ULTRA", self._load_model),
         )
         self._change_size = button(
             "Change pixel size…",
@@ -114,8 +119,9 @@ class CellularityDock(Dock):
             self.slide_panel.size_question.show,
         )
         self.body.addWidget(self.model_name)
+        full, fast, choose = self._model_buttons
         self.body.addWidget(
-            controls.folded("Settings", row(*self._model_buttons), self._change_size)
+            controls.folded("Settings", row(full, fast), row(choose, self._change_size))
         )
 
     @property

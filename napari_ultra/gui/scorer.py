@@ -1,10 +1,11 @@
 """One scoring run at a time for a viewer, whichever dock asked for it."""
 
-import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from qtpy.QtCore import QTimer
 
 from napari_ultra.gui.tasks import TaskPanel
 from napari_ultra.gui.viewed import ViewedSlide
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 # A slide, and the outlines to score on it; none means the whole slide.
 Job = tuple[ViewedSlide, Sequence[Outline]]
 
-_REDRAW_EVERY_S = 0.5
+_REDRAW_EVERY_MS = 500
 
 
 class Scorer:
@@ -26,7 +27,9 @@ class Scorer:
         self._workspace = workspace
         self._tasks: TaskPanel | None = None
         self._jobs: list[Job] = []
-        self._redrawn_at = 0.0
+        self._redraw = QTimer()
+        self._redraw.setSingleShot(True)
+        self._redraw.timeout.connect(self._announce)
 
     @property
     def busy(self) -> bool:
@@ -72,9 +75,8 @@ class Scorer:
                     yield replace(progress, stage=stage)
 
     def _on_progress(self, progress: Progress) -> None:
-        if progress.done and time.monotonic() - self._redrawn_at > _REDRAW_EVERY_S:
-            self._announce()
-            self._redrawn_at = time.monotonic()
+        if progress.done and not self._redraw.isActive():
+            self._redraw.start(_REDRAW_EVERY_MS)
 
     def _announce(self) -> None:
         for viewed, _ in self._jobs:
@@ -83,6 +85,7 @@ class Scorer:
 
     def _on_end(self) -> None:
         self._tasks = None
+        self._redraw.stop()
         self._announce()
         self._jobs = []
         self._workspace.scoring_changed.emit()

@@ -10,12 +10,15 @@ from torchvision.models.resnet import BasicBlock
 
 from napari_ultra.ultra.network import Backbone
 
+# Clipping the rarest values costs less than the coarser steps that would hold them.
+_KEPT_SHARE = 0.8
+
 
 @torch.inference_mode()
 def measure_activation_ranges(
     backbone: Backbone, batches: Iterable[Tensor]
 ) -> dict[str, tuple[float, float]]:
-    """The lowest and highest output of each batch norm (before any ReLU) and residual block.
+    """The range of each batch norm's output (before any ReLU) and of each residual block's.
 
     Keys are module names: `bn1`, `layer2.0.bn2`, `layer2.0.downsample.1`, `layer2.0`. Extremes are
     averaged over batches, so that one outlier does not coarsen every other value.
@@ -36,5 +39,7 @@ def measure_activation_ranges(
         backbone(batch)
     for hook in hooks:
         hook.remove()
-    means = {name: np.mean(seen, axis=0).round(4) for name, seen in extremes.items()}
+    means = {
+        name: (_KEPT_SHARE * np.mean(seen, axis=0)).round(4) for name, seen in extremes.items()
+    }
     return {name: (float(low), float(high)) for name, (low, high) in means.items()}

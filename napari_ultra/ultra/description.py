@@ -58,7 +58,7 @@ class Description(Strict):
     architecture: Architecture
     training: Training
     calibration: Calibration
-    # Lowest and highest output of backbone layers on training tiles, for int8.
+    # The range that int8 keeps of each backbone layer's output.
     activation_ranges: dict[str, tuple[float, float]]
 
     @property

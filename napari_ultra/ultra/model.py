@@ -21,6 +21,7 @@ DESCRIPTION_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
 _REHEARSAL = "rehearsal"
 SHIPPED_MODEL = Path(__file__).parents[1] / "models" / "ultra-breast"
+BUILT_IN_MODELS = {"shipped": SHIPPED_MODEL, "fast": SHIPPED_MODEL.with_name("ultra-breast-fast")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,8 +98,10 @@ class Model:
 
 
 def load_model(folder: Path | str | None = None) -> Model:
-    """Load a model folder; by default, the model that comes with the package."""
+    """Load a model folder or, where there is none of that name, one of `BUILT_IN_MODELS`."""
     folder = SHIPPED_MODEL if folder is None else Path(folder)
+    if not (folder / DESCRIPTION_FILE).exists():
+        folder = BUILT_IN_MODELS.get(str(folder), folder)
     description = _read_description(folder / DESCRIPTION_FILE)
     path = folder / WEIGHTS_FILE
     try:

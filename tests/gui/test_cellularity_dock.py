@@ -186,6 +186,10 @@ def test_another_model_is_named_and_never_mixed_into_a_map(
     assert runtime.tiles == 20
     assert scored_dock.model_name.text() == "Model: our lab"
 
+    user.button(scored_dock, "Fast model").click()
+    user.wait_for(scored_dock)
+    assert scored_dock.model_name.text().startswith("Model: ultra-breast-fast.")
+
 
 def test_the_docks_fit_a_small_screen_in_both_themes_and_explain_themselves(user, scored_dock):
     window.arrange_docks(user.viewer)

@@ -31,11 +31,14 @@ def skin(real_data, runtime):
     return scored(slide, EPIDERMIS, runtime)
 
 
-def test_carcinoma_is_found_at_20x_and_40x_and_nowhere_else(real_data, command, tmp_path):
+@pytest.mark.parametrize("options", [(), ("--model", "fast")])
+def test_carcinoma_is_found_at_20x_and_40x_and_nowhere_else(options, real_data, command, tmp_path):
     def means(stem):
         slide = real_data / "slides" / f"{stem}.tif"
         regions = slide.with_suffix(".regions.geojson")
-        assert command("score", slide, "--regions", regions, "--out", tmp_path).status == 0
+        assert (
+            command("score", slide, "--regions", regions, "--out", tmp_path, *options).status == 0
+        )
         summary = json.loads((tmp_path / slide.name / "summary.json").read_text())
         assert all(region["coverage"] == 1 for region in summary["regions"])
         return {region["name"]: region["mean_tc"] for region in summary["regions"]}

@@ -22,6 +22,13 @@ def test_the_shipped_model_is_the_papers_network_under_50_mb(model):
     assert sum(path.stat().st_size for path in SHIPPED_MODEL.iterdir()) < 50e6
 
 
+def test_the_fast_model_goes_by_name_unless_a_model_folder_has_it(folder, monkeypatch):
+    monkeypatch.chdir(folder.parent)
+    assert load_model("fast").description.architecture.branches == 1
+    folder.rename("fast")
+    assert load_model("fast").description.architecture.branches == 3
+
+
 def test_a_saved_model_scores_as_before_and_is_never_overwritten(model, tmp_path):
     saved = save_model(model, tmp_path / "modèle 1")
     assert saved.fingerprint == model.fingerprint

@@ -65,9 +65,11 @@ def score_cohort(
 
 def _plan(slides: list[Path], out: Path, settings: Settings, model: Model) -> list[Job]:
     # A worker has a working directory of its own.
+    given = settings.model
     settings = replace(
         settings,
-        model=settings.model and settings.model.absolute(),
+        # A built-in model goes by its name: a worker may have the package in another place.
+        model=given.absolute() if given and given == model.folder else given,
         regions=settings.regions and settings.regions.absolute(),
     )
     if settings.regions and settings.regions.is_dir():
