@@ -34,10 +34,12 @@ def test_an_outline_along_tile_edges_touches_no_neighbour():
 @given(shapes, shapes, spacings)
 def test_overlaps_equal_those_of_clipping_to_each_tile(outer, hole, spacing):
     grid, geometry = TileGrid(500, 420, spacing, 64), outer.difference(hole)
-    expected = np.zeros(grid.shape)
+    expected, parts = np.zeros(grid.shape), shapely.get_parts(geometry)
     for row, col in np.ndindex(grid.shape):
         x, y, width, height = grid.box(row, col)
-        expected[row, col] = geometry.intersection(shapely.box(x, y, x + width, y + height)).area
+        tile = shapely.box(x, y, x + width, y + height)
+        # Snapped: in floating point, GEOS can return the whole tile for a hairline sliver.
+        expected[row, col] = shapely.area(shapely.intersection(parts, tile, grid_size=1e-7)).sum()
     assert grid.overlap_mm2(geometry) / grid.pixel_mm2 == pytest.approx(expected, abs=1e-3)
 
 
