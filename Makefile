@@ -15,12 +15,8 @@ run: .venv/installed
 test: .venv/installed
 	$(BIN)/pytest
 
-# The other supported stack, with the oldest tifffile and zarr. Hard links spare a second torch.
-test-qt5: .venv/installed
-	rm -rf .venv-qt5 && cp -al .venv .venv-qt5
-	.venv-qt5/bin/python -m pip uninstall --quiet --yes PyQt6 PyQt6-Qt6 PyQt6-sip
-	.venv-qt5/bin/python -m pip install --quiet --editable ".[pyqt5]" tifffile==2025.5.21 zarr==3.1.5
-	.venv-qt5/bin/python -m pytest tests/gui tests/slides/test_opening.py
+test-qt5: .venv-qt5/installed
+	.venv-qt5/bin/python -m pytest -p no:cacheprovider tests/gui tests/slides/test_opening.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -32,6 +28,13 @@ lint: .venv/installed
 .venv/installed: pyproject.toml | libraries
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable ".[pyqt6,dev]"
+	touch $@
+
+# The other supported stack, with the oldest tifffile and zarr. Hard links spare a second torch.
+.venv-qt5/installed: .venv/installed
+	rm -rf .venv-qt5 && cp -al .venv .venv-qt5 && rm $@
+	.venv-qt5/bin/python -m pip uninstall --quiet --yes PyQt6 PyQt6-Qt6 PyQt6-sip
+	.venv-qt5/bin/python -m pip install --quiet --editable ".[pyqt5]" tifffile==2025.5.21 zarr==3.1.5
 	touch $@
 
 libraries:
