@@ -13,9 +13,10 @@ from torch.nn import functional
 
 from napari_ultra.progress import Work
 from napari_ultra.ultra.description import FEATURES
+from napari_ultra.ultra.devices import choose_device
 from napari_ultra.ultra.imagenet import load_imagenet
 from napari_ultra.ultra.network import Backbone
-from napari_ultra.ultra.stage import Stage, choose_device, mixed_dtype, warm_cosine
+from napari_ultra.ultra.stage import Stage, mixed_dtype, warm_cosine
 from training.mosaics import MASK_CELL_PX, Mosaics
 from training.settings import SOURCE_SHARES, Settings
 from training.sources import UM_PER_PX, Field
@@ -44,7 +45,7 @@ class DenseNetwork(nn.Module):
         self.backbone.conv1.requires_grad_(False)
         self.backbone.bn1.requires_grad_(False)
         self.mask_head = nn.Conv2d(FEATURES, _CELLS_PER_FEATURE**2, 1)
-        self.device = choose_device()
+        self.device = torch.device(choose_device())
         self.to(self.device, memory_format=torch.channels_last)
 
     def forward(self, tiles: np.ndarray) -> tuple[Tensor, Tensor]:

@@ -16,9 +16,10 @@ from napari_ultra.progress import Work
 from napari_ultra.scoring import load_runtime
 from napari_ultra.ultra import metrics
 from napari_ultra.ultra.description import Architecture
+from napari_ultra.ultra.devices import choose_device
 from napari_ultra.ultra.model import Model, load_model, save_model
 from napari_ultra.ultra.network import Backbone, UltraNetwork
-from napari_ultra.ultra.stage import Stage, choose_device, warm_cosine
+from napari_ultra.ultra.stage import Stage, warm_cosine
 from training.dense import DenseNetwork, label_fields, tumour_share
 from training.folds import split
 from training.measure import accuracy, score
@@ -32,7 +33,7 @@ STUDENT = Architecture(backbone="resnet18", branch_weights=(1.0,))
 
 def distil(teacher: Model, mosaics: Mosaics, run: Path) -> Work[Backbone]:
     """The student starts from two blocks of each teacher layer, and copies its features."""
-    settings, device = mosaics.settings, choose_device()
+    settings, device = mosaics.settings, torch.device(choose_device())
     expert, student = UltraNetwork.from_model(teacher).backbone, Backbone(STUDENT.backbone)
     student.load_state_dict(expert.state_dict(), strict=False)
     student.conv1.requires_grad_(False)

@@ -1,4 +1,4 @@
 """ULTRA (Li et al., MICCAI 2022): the model, its training and its evaluation.
 
-`model`, `description`, `readout` and `views` do not import torch, so scoring on a CPU never does.
+The modules that scoring uses do not import torch, so scoring on a CPU never does.
 """

@@ -32,7 +32,7 @@ class Fitting:
         training: np.ndarray,
         validation: np.ndarray,
         recipe: Recipe,
-        device: torch.device,
+        device: str,
     ) -> None:
         self.patches, self.training, self.validation = patches, training, validation
         self.recipe, self.device = recipe, device

@@ -9,9 +9,11 @@ from napari_ultra.errors import UltraError
 from napari_ultra.tables import Row, Table, read_table
 
 IMAGE_SUFFIXES = (".tif", ".tiff", ".png", ".jpg", ".jpeg")
-_PATIENT_COLUMNS = ("patient", "patient_id", "case", "case_id", "slide", "slide_id")
+PATIENT_COLUMNS = ("patient", "patient_id", "case", "case_id", "subject", "subject_id")
+_GROUP_COLUMNS = (*PATIENT_COLUMNS, "slide", "slide_id")
 _PERCENT = r"_?(pct|percent|%|\(%\)|\[%\])"
-_RATER = re.compile(r"(rater|reader|pathologist|observer)_?[^\W_]+.*|tc_?\d+.*")
+# Not `pathologist_confidence` or `tc_90_low`, which would pass for scores.
+_RATER = re.compile(rf"rater_.+|(rater|reader|pathologist|observer|tc)(_?\d+|_[a-z])({_PERCENT})?")
 _MOST_LISTED = 10
 
 
@@ -33,7 +35,7 @@ def read_labels(path: Path, predictions: bool = False) -> list[Label]:
     raters = [name for name in table.columns if _RATER.fullmatch(name) and name[-3:] != "_id"]
     if score is None and not raters:
         raise UltraError(f"{path}: no column of scores. Name it 'tc', or 'rater_1', 'rater_2'.")
-    patient = next((name for name in _PATIENT_COLUMNS if name in table.columns), None)
+    patient = next((name for name in _GROUP_COLUMNS if name in table.columns), None)
     bounds = [name for side in ("tc_low", "tc_high") if (name := _column(table, (side,)))]
     fractions = _Fractions(table)
 
@@ -142,9 +144,7 @@ def _label(
     else:
         raise row.error("no rater gave a score. Fill one in, or delete the row.")
     return Label(
-        file=row["file"]
-        if "file" in row.cells
-        else "_".join(map(_identifier, (row["slide"], row["rid"]))) + ".tif",
+        file=row.cells.get("file") or f"{_identifier(row['slide'])}_{_identifier(row['rid'])}.tif",
         tc=tc,
         ratings=ratings or (tc,),
         patient=_identifier(row[patient]).casefold() if patient else None,

@@ -103,10 +103,7 @@ class UltraNetwork(nn.Module):
 
     def embed(self, tiles: Tensor) -> Tensor:
         """(n, y, x, RGB) -> (n, branches, FEATURES), each branch with its fixed view."""
-        views = []
-        for view in VIEWS[: self.architecture.branches]:
-            flipped = tiles.flip(view.flipped_axes) if view.flipped_axes else tiles
-            views.append(flipped.transpose(1, 2) if view.transposed else flipped)
+        views = [view.of_tensor(tiles) for view in VIEWS[: self.architecture.branches]]
         return self.embed_views(torch.stack(views, dim=1))
 
     def embed_views(self, views: Tensor) -> Tensor:

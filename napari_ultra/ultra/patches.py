@@ -1,5 +1,6 @@
 """The images that a table of labels names, read as the model's tiles."""
 
+import logging
 import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,12 +12,12 @@ import numpy as np
 from napari_ultra.errors import UltraError
 from napari_ultra.progress import Progress, Work
 from napari_ultra.slides import Slide, open_slide
+from napari_ultra.ultra.filling import NARROWEST_SHARE, mirror_filled
 from napari_ultra.ultra.labels import IMAGE_SUFFIXES, Label, image_key, refuse
 
 BREASTPATHQ_UM_PER_PX = 0.5
 # The middle of a slightly larger patch still has the patch's label; that of a much larger one not.
 _LARGEST_PATCH_TILES = 1.15
-_SMALLEST_PATCH_TILES = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,37 @@ def open_patch(path: Path, um_per_px: float | None) -> Slide:
     return slide.with_pixel_size(BREASTPATHQ_UM_PER_PX if um_per_px is None else um_per_px)
 
 
+@dataclass
+class PatchOpener:
+    """Opens patches at `um_per_px`, or else at the pixel size that each file states.
+
+    BreastPathQ's state none. Their size is assumed only where it makes the patch about one tile.
+    """
+
+    tile_um: float
+    um_per_px: float | None = None
+    _has_said: bool = False
+
+    def __call__(self, path: Path) -> Slide:
+        slide = open_slide(path)
+        if self.um_per_px is not None:
+            return slide.with_pixel_size(self.um_per_px)
+        if slide.um_per_px is not None:
+            return slide
+        tiles = np.array([slide.width_px, slide.height_px]) * BREASTPATHQ_UM_PER_PX / self.tile_um
+        if np.maximum(tiles, 1 / tiles).max() > _LARGEST_PATCH_TILES:
+            raise UltraError(
+                f"{path}: it states no pixel size. Give --um-per-px: about 0.5 at 20x, 0.25 at 40x."
+            )
+        if not self._has_said:
+            self._has_said = True
+            logging.getLogger(__name__).warning(
+                f"Images that state no pixel size, such as {path.name}, are taken to be at 20x "
+                f"({BREASTPATHQ_UM_PER_PX} µm per pixel). If they are not, give --um-per-px."
+            )
+        return slide.with_pixel_size(BREASTPATHQ_UM_PER_PX)
+
+
 def read_patches(
     labels: Sequence[Label],
     folder: Path,
@@ -78,12 +110,13 @@ def read_patches(
 ) -> Work[Patches]:
     """Read every image, so that a bad one is reported before any training."""
     paths, problems = find_images(labels, folder), []
+    open_at_size = PatchOpener(tile_px * tile_um_per_px, image_um_per_px)
     # Backed by a file: BreastPathQ's tiles take 2 GB.
     with tempfile.TemporaryFile() as file:
         tiles = np.memmap(file, np.uint8, "w+", shape=(len(paths), tile_px, tile_px, 3))
     for index, path in enumerate(paths):
         try:
-            tiles[index] = _as_tile(open_patch(path, image_um_per_px), tile_px, tile_um_per_px)
+            tiles[index] = _as_tile(open_at_size(path), tile_px, tile_um_per_px)
         except UltraError as error:
             problems.append(str(error))
         yield Progress("Reading images", index + 1, len(paths))
@@ -95,7 +128,7 @@ def _as_tile(slide: Slide, tile_px: int, um_per_px: float) -> np.ndarray:
     slide.require_scorable()
     size_px = np.array([slide.width_px, slide.height_px])
     size_um, tile_um = size_px * np.array(slide.spacing_um), tile_px * um_per_px
-    if not all(_SMALLEST_PATCH_TILES <= side / tile_um <= _LARGEST_PATCH_TILES for side in size_um):
+    if not all(NARROWEST_SHARE <= side / tile_um <= _LARGEST_PATCH_TILES for side in size_um):
         raise UltraError(
             f"{slide.path}: at {slide.um_per_px:g} µm per pixel it is {size_um[0]:.0f} x "
             f"{size_um[1]:.0f} µm, and the model's tile is {tile_um:.0f} µm. "
@@ -105,4 +138,4 @@ def _as_tile(slide: Slide, tile_px: int, um_per_px: float) -> np.ndarray:
     width, height = np.round(np.minimum(size_um, tile_um) / um_per_px).astype(int).tolist()
     x_px, y_px = (size_px - kept_px) / 2
     pixels = slide.read_region(x_px, y_px, kept_px[0], kept_px[1], (width, height))
-    return np.pad(pixels, ((0, tile_px - height), (0, tile_px - width), (0, 0)), mode="symmetric")
+    return mirror_filled(pixels, tile_px)

@@ -20,15 +20,6 @@ from napari_ultra.progress import Progress, Work
 _CHECKPOINT_EVERY_S = 60.0
 
 
-def choose_device(name: str = "auto") -> torch.device:
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available(), "cpu": True}
-    if name == "auto":
-        name = next(kind for kind in present if present[kind])
-    if not present.get(name.split(":")[0]):
-        raise UltraError(f"There is no device {name!r} on this machine. Use 'auto' or 'cpu'.")
-    return torch.device(name)
-
-
 def mixed_dtype(device: torch.device) -> torch.dtype | None:
     """The 16-bit type that is faster than float32 on `device`, if there is one."""
     if device.type == "cuda":

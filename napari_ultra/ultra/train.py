@@ -13,6 +13,7 @@ from napari_ultra.progress import Progress, Work
 from napari_ultra.tables import spreadsheet_text
 from napari_ultra.ultra.assembly import REHEARSAL_TILES, assemble_model, calibrated, embed_tiles
 from napari_ultra.ultra.description import Training
+from napari_ultra.ultra.devices import choose_device
 from napari_ultra.ultra.evaluation import Comparison
 from napari_ultra.ultra.fitting import Fitting
 from napari_ultra.ultra.labels import read_labels
@@ -20,7 +21,6 @@ from napari_ultra.ultra.model import Model, require_free, save_model
 from napari_ultra.ultra.patches import Patches, read_patches
 from napari_ultra.ultra.plots import Curves, curves_figure
 from napari_ultra.ultra.recipe import Recipe
-from napari_ultra.ultra.stage import choose_device
 
 
 @dataclass(frozen=True)

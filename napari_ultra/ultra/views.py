@@ -1,8 +1,11 @@
 """The fixed view that each branch has of a tile at inference, so that a score is repeatable."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class View(NamedTuple):
@@ -10,6 +13,10 @@ class View(NamedTuple):
 
     flipped_axes: tuple[int, ...]
     transposed: bool
+
+    def of_tensor(self, tiles: "Tensor") -> "Tensor":
+        flipped = tiles.flip(self.flipped_axes) if self.flipped_axes else tiles
+        return flipped.transpose(1, 2) if self.transposed else flipped
 
 
 VIEWS = (

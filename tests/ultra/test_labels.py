@@ -59,6 +59,11 @@ def test_raters_and_patients(read):
     assert first.patient == second.patient
 
 
+def test_other_columns_of_numbers_are_not_taken_for_raters(read):
+    (label,) = read("file,tc,Reader A,raters,pathologist_confidence,tc_90_low\na,0.2,0.3,1,0.9,0")
+    assert label.ratings == (0.3,)
+
+
 def test_slide_numbers_written_as_decimals(read):
     assert read("slide,rid,y\n501.0,10.0,0") == read("slide,rid,y\n501,10,0")
 

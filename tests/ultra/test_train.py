@@ -8,6 +8,8 @@ from PIL import Image
 from napari_ultra import UltraError
 from napari_ultra.progress import finish
 from napari_ultra.ultra import metrics, stage
+from napari_ultra.ultra.labels import read_labels
+from napari_ultra.ultra.patches import read_patches
 from napari_ultra.ultra.recipe import read_recipe
 from napari_ultra.ultra.train import split_by_patient, train_model
 
@@ -66,8 +68,25 @@ def test_bad_images_are_all_reported_before_training(miniature, small_recipe, tm
     (images / "500_1.tif").write_bytes(b"not an image")
     Image.open(images / "501_2.tif").resize((300, 300)).save(images / "501_2.tif")
     with pytest.raises(UltraError, match=r"(?s)500_1.*501_2.*150 x 150 µm"):
-        finish(train_model(labels, images, tmp_path / "model", small_recipe))
+        finish(train_model(labels, images, tmp_path / "model", small_recipe, um_per_px=0.5))
     assert [path.name for path in tmp_path.iterdir()] == ["images"]
+
+
+def test_a_pixel_size_is_assumed_only_for_patches_of_one_tile_and_then_aloud(miniature, caplog):
+    labels, images = read_labels(miniature[0]), miniature[1]
+    finish(read_patches(labels, images, 32, 1))
+    (said,) = caplog.messages
+    assert "0.5 µm per pixel" in said
+    with pytest.raises(UltraError, match=r"states no pixel size\. Give --um-per-px"):
+        finish(read_patches(labels, images, 64, 1))
+    tile = finish(read_patches(labels, images, 64, 1, image_um_per_px=0.5)).tiles[-1]
+    assert tile.std() > 10 and (tile == tile[::-1, ::-1]).all()  # A quarter, and its mirror images.
+
+
+@pytest.mark.parametrize("device", ["cuda:99", "cuda:x", "cpu:x", "gpu"])
+def test_a_device_that_is_not_there_is_refused(miniature, tmp_path, device):
+    with pytest.raises(UltraError, match=r"Use .*cpu"):
+        finish(train_model(*miniature, tmp_path / "model", device=device))
 
 
 @pytest.mark.parametrize(
