@@ -18,15 +18,16 @@ import numpy as np
 
 from napari_ultra.errors import UltraError
 from napari_ultra.mil.bags import MAX_FEATURES, Bag, BagSet, check_size
-from napari_ultra.mil.labels import known_label, read_labels
+from napari_ultra.mil.labels import LABEL_COLUMNS, known_label, read_labels
 from napari_ultra.progress import Progress, Work
+from napari_ultra.ultra.labels import PATIENT_COLUMNS
 
 MAX_FILE_GB = 4
 _HEAD_LINES = 50
-_LABEL_COLUMNS = ("label", "bag_label", "class", "diagnosis")
-_BAG_COLUMNS = ("bag", "bag_id", "bag_name", "id")
-_PATIENT_COLUMNS = ("patient", "patient_id")
-_IGNORED_COLUMNS = ("", "instance", "instance_id", "unnamed:_0")
+BAG_COLUMNS = ("bag", "bag_id", "bag_name")
+_ROLES = (LABEL_COLUMNS, (*BAG_COLUMNS, "id"), PATIENT_COLUMNS)
+# A second column of labels, or a row's number, would give the answer away.
+_NOT_FEATURES = {"", "instance", "instance_id", "index", "unnamed:_0", *chain(*_ROLES)}
 
 Record = tuple[int, list[str]]
 
@@ -107,14 +108,10 @@ def _read_rows(path: Path, records: Iterator[Record]) -> Work[dict[str, _Rows]]:
                 f"{place}: {len(cells)} cells, where the first row has {layout.width}. Fill in "
                 "every feature. If numbers have decimal commas, separate columns with semicolons."
             )
-        label, name, texts = (
-            cells[layout.label].strip(),
-            cells[layout.bag].strip(),
-            pick(cells)[:-1],
-        )
+        label, name = cells[layout.label].strip(), cells[layout.bag].strip()
         if not label or not name:
             raise UltraError(f"{place}: the label or the bag is blank. Fill it in on every row.")
-        joined = "\n".join(texts)
+        joined = "\n".join(pick(cells)[:-1])
         decimal_marks |= {mark for mark in ".," if mark in joined}
         if len(decimal_marks) > 1:
             raise UltraError(
@@ -136,19 +133,16 @@ def _find_layout(path: Path, records: Iterator[Record]) -> tuple[_Layout, Iterat
         names = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
         label, bag, patient = (
             next((names.index(name) for name in choices if name in names), None)
-            for choices in (_LABEL_COLUMNS, _BAG_COLUMNS, _PATIENT_COLUMNS)
+            for choices in _ROLES
         )
-        if len(cells) > 2 and (label, bag, patient) != (None, None, None):
+        has_numbers = any(np.isfinite(_number(cell.replace(",", "."))) for cell in cells[2:])
+        names_patients = patient is not None and not has_numbers  # "case" can be a label, too.
+        if len(cells) > 2 and (label is not None or bag is not None or names_patients):
             if label is None or bag is None:
                 raise UltraError(f"{path}, line {line}: name one column `label` and one `bag`.")
-            features = [
-                column
-                for column, name in enumerate(names)
-                if column not in (label, bag, patient) and name not in _IGNORED_COLUMNS
-            ]
+            features = [column for column, name in enumerate(names) if name not in _NOT_FEATURES]
             return _Layout(len(cells), label, bag, patient, features, cells), records
         numbered = len(cells) > 3 and names == [str(column) for column in range(len(cells))]
-        has_numbers = any(np.isfinite(_number(cell.replace(",", "."))) for cell in cells[2:])
         if not numbered and (has_numbers or (len(cells) > 1 and known_label(cells[0]) is not None)):
             layout = _Layout(len(cells), features=list(range(2, len(cells))))
             return layout, chain([(line, cells)], records)

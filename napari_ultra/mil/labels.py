@@ -7,6 +7,7 @@ from pathlib import Path
 
 from napari_ultra.errors import UltraError
 
+LABEL_COLUMNS = ("label", "bag_label", "class", "diagnosis")
 _DISEASE = ("malignant", "tumour", "tumor", "cancer", "carcinoma")
 _POSITIVE = {"1", "true", "yes", "positive", "pos", "+", *_DISEASE}
 _NEGATIVE = {"0", "-1", "false", "no", "negative", "neg", "-", "benign", "normal", "healthy"}

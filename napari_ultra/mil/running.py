@@ -62,6 +62,6 @@ def _cautions(labels: np.ndarray, patients: np.ndarray, splits: Sequence[Split])
         yield f"One class has only {fewest} patients, so AUC and S+ are rough."
     distinct = min(len({bags.tobytes() for bags in split.subsamples}) for split in splits)
     if distinct < len(splits[0].subsamples):
-        yield (f"A split has only {distinct} different subsamples; S and S+ skip the repeats.")
+        yield f"A split has only {distinct} different subsamples; S and S+ skip the repeats."
     if unseen := len(labels) - len(set(np.concatenate([split.test for split in splits]))):
         yield f"{unseen} bags were never held out, and have no positiveness. Use 3 or more splits."

@@ -9,15 +9,15 @@ from pathlib import Path, PureWindowsPath
 import shapely
 
 from napari_ultra.errors import UltraError
-from napari_ultra.mil.labels import known_label, label_in_file_name, read_labels
+from napari_ultra.mil.feature_table import BAG_COLUMNS
+from napari_ultra.mil.labels import LABEL_COLUMNS, known_label, label_in_file_name, read_labels
 from napari_ultra.scoring.finding import find_slides
 from napari_ultra.slides import Slide, open_slide
 from napari_ultra.tables import Row, read_table
+from napari_ultra.ultra.labels import PATIENT_COLUMNS
 
 _FILE_COLUMNS = ("file", "slide", "image", "path", "filename", "file_name")
-_LABEL_COLUMNS = ("label", "class", "diagnosis")
-_PATIENT_COLUMNS = ("patient", "patient_id", "case", "case_id", "subject")
-_LAYOUTS = [(file, label) for file in _FILE_COLUMNS for label in _LABEL_COLUMNS]
+_LAYOUTS = [(file, label) for file in _FILE_COLUMNS for label in LABEL_COLUMNS]
 NAME_PREFIX = "^[^_]+"
 OVERLAY_MARK = ".positiveness"
 
@@ -80,9 +80,8 @@ def is_slide_list(path: Path) -> bool:
     except OSError:
         return False
     headers = ({re.sub(r"\W+", "_", c.strip(' "')) for c in re.split("[,;\t|]", x)} for x in lines)
-    return any(
-        set(layout) <= names and "bag" not in names for names in headers for layout in _LAYOUTS
-    )
+    bagless = [names for names in headers if names.isdisjoint(BAG_COLUMNS)]
+    return any(set(layout) <= names for names in bagless for layout in _LAYOUTS)
 
 
 def listed_sources(path: Path, positive: str | None = None) -> list[BagSource]:
@@ -90,7 +89,7 @@ def listed_sources(path: Path, positive: str | None = None) -> list[BagSource]:
     table = read_table(path, *_LAYOUTS)
     file, label, patient = (
         next((name for name in choices if name in table.columns), None)
-        for choices in (_FILE_COLUMNS, _LABEL_COLUMNS, _PATIENT_COLUMNS)
+        for choices in (_FILE_COLUMNS, LABEL_COLUMNS, PATIENT_COLUMNS)
     )
     assert file is not None and label is not None
     for row in table.rows:

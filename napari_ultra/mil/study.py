@@ -90,7 +90,8 @@ class Study:
             f"{len(self.bags)} bags ({sum(bag.label for bag in self.bags)} positive) from "
             f"{patients} patients, {sum(bag.size for bag in self.bags):,} instances; "
             f"{self.description}. Splits: {settings.splits}, each with {settings.refits} refits "
-            f"on {settings.fraction:.0%} of its training patients."
+            f"on {settings.fraction:.0%} of its training patients. Kernel {settings.kernel}, "
+            f"C = {settings.cost:g}, seed {settings.seed}."
         )
 
     def pairwise(self, classifier: str, split: int) -> tuple[np.ndarray, np.ndarray]:

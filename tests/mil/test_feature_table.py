@@ -25,6 +25,7 @@ def read(tmp_path, text, positive=None):
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", "\t"),
         ",bag,f1,label,f2\n0,a,0.5,Malignant,2\n1,b,1.5,benign,-3\n2,a,2.5,malignant ,4\n",
+        "id,label,class,bag,f1,f2\n0,1,1,a,0.5,2\n1,0,0,b,1.5,-3\n2,1,1,a,2.5,4\n",
         "1.0,a,5e-1,2\n-1.0,b,1.5,-3\n1,a,2.5,4",
     ],
 )
@@ -34,10 +35,16 @@ def test_tables_as_people_save_them(tmp_path, text):
     assert [values.tolist() for values in table.features] == [[[0.5, 2], [2.5, 4]], [[1.5, -3]]]
 
 
-def test_patients_and_labels_of_any_name(tmp_path):
-    table = read(tmp_path, "label,bag,patient,f\nRelapse,a,7,1\ncured,b,7,2\n", positive="relapse")
+@pytest.mark.parametrize("title", ["patient", "Case ID", "subject"])
+def test_patients_and_labels_of_any_name(tmp_path, title):
+    table = read(tmp_path, f"label,bag,{title},f\nRelapse,a,7,1\ncured,b,7,2\n", positive="relapse")
     assert [(bag.label, bag.patient) for bag in table.bags] == [(True, "7"), (False, "7")]
     assert table.features[0].shape == (1, 1)
+
+
+def test_cases_and_controls_need_no_header(tmp_path):
+    table = read(tmp_path, "case,a,1\ncontrol,b,2\n", positive="case")
+    assert [bag.label for bag in table.bags] == [True, False]
 
 
 @pytest.mark.parametrize(

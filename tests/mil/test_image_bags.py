@@ -66,6 +66,8 @@ def test_a_list_of_slides(sources, tmp_path):
     assert is_slide_list(table)
     found = [(s.label, s.patient, s.open_slide().um_per_px) for s in listed_sources(table)]
     assert found == [(False, "x", 0.5), (True, "y", 1.0)]
+    table.write_text("slide,Bag ID,label,f1\n")
+    assert not is_slide_list(table)
     table.write_text("file,label\ngone.tif,1\n")
     with pytest.raises(UltraError, match="line 2: there is no file"):
         listed_sources(table)
