@@ -83,6 +83,8 @@ def _slide_layers(viewer: Viewer | None, path: Path) -> list[LayerData]:
         for layer in viewer.layers:
             opened = layer.metadata.get(METADATA_KEY)
             if isinstance(opened, Opened) and opened.slide.fingerprint == slide.fingerprint:
-                layer.visible = True  # A slide is open once, so that a case counts it once.
+                from napari_ultra.gui.workspace import workspace_of
+
+                workspace_of(viewer).add(opened.slide)  # Open once, so that a case counts it once.
                 return []
     return [slide_layer_data(slide)]

@@ -71,6 +71,8 @@ class Workspace:
         self._runtime: Runtime | None = None
         self._runtime_lock = threading.Lock()
         self._arranging = False
+        for signal in (self.outlines_changed, self.scores_changed):
+            signal.connect(self._keep_if_worked_on)
         self.outlining = Outlining(self)
         self.scorer = Scorer(self)
         self.display = MapDisplay(self)
@@ -115,6 +117,7 @@ class Workspace:
             self.viewer.add_layer(Layer.create(*slide_layer_data(slide, score_map)))
             viewed = self.slides[-1]
         else:
+            self.keep(viewed)
             self.show(viewed)
             if score_map is not None:
                 self._set_slide(viewed, slide)
@@ -122,6 +125,22 @@ class Workspace:
         if outlines:
             self.set_outlines(viewed, outlines)
         return viewed
+
+    def preview(self, slide: Slide) -> ViewedSlide:
+        """Show a slide without bringing it into the case."""
+        if viewed := self.find(slide.fingerprint):
+            self.show(viewed)
+            return viewed
+        layer = Layer.create(*slide_layer_data(slide))
+        layer.metadata[METADATA_KEY].only_looked_at = True
+        self.viewer.add_layer(layer)
+        return self.slides[-1]
+
+    def keep(self, viewed: ViewedSlide) -> None:
+        """Bring a previewed slide into the case."""
+        if viewed.only_looked_at:
+            viewed.only_looked_at = False
+            self.slides_changed.emit()
 
     def close(self, viewed: ViewedSlide) -> None:
         self.viewer.layers.remove(viewed.layer)
@@ -199,6 +218,10 @@ class Workspace:
         points = [canvas_to_world(self.viewer, x, y) for x, y in corners]
         return shapely.Polygon(self.current.to_px(points))
 
+    def _keep_if_worked_on(self, viewed: ViewedSlide) -> None:
+        if viewed.outlines or viewed.score_map is not None:
+            self.keep(viewed)
+
     def _on_inserted(self, event: Any) -> None:
         self._take(event.value)
 
@@ -215,6 +238,7 @@ class Workspace:
         opened = layer.metadata.get(METADATA_KEY) or Opened(slide_from_layer(layer))
         score_map = opened.score_map and opened.score_map.copy()
         viewed = ViewedSlide(opened.slide, layer, layer.units, score_map)
+        viewed.only_looked_at = opened.only_looked_at
         self.slides.append(viewed)
         layer.events.visible.connect(self._on_visible)
         for name in PLACEMENT_EVENTS:

@@ -82,8 +82,7 @@ class BagTable:
         return sorted({index.row() for index in self.widget.selectedIndexes()})
 
     def refresh(self) -> None:
-        table = self._session.table
-        bags = self._session.sources if table is None else table.bags
+        table, bags = self._session.table, self._session.bags
         rows = [[bag.name, label_word(bag.label) or "?", bag.patient] for bag in bags]
         if len(rows) < self.widget.rowCount():
             self.widget.clearSelection()

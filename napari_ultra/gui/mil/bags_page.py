@@ -94,7 +94,7 @@ class BagsPage(QWidget):
         busy = "Wait for the work to end, or cancel it." if self._tasks.busy else None
         fixed = session.table and "The bags come from a feature table. Clear it, or edit the file."
         no_slide = busy or fixed or (None if viewed else "Open a slide first.")
-        no_bags = None if session.entries or session.table else "Add bags first."
+        no_bags = None if session.bags else "Add bags first."
         unselected = None if self.table.selected_rows else "Select bags in the list first."
         for control in self._from_files:
             enable(control, busy)
@@ -108,8 +108,7 @@ class BagsPage(QWidget):
         enable(self._clear, busy or no_bags)
 
     def _count(self) -> None:
-        table = self._session.table
-        bags = self._session.sources if table is None else table.bags
+        bags = self._session.bags
         labels = [bag.label for bag in bags]
         text = f"{labels.count(True)} positive, {labels.count(False)} negative"
         if None in labels:

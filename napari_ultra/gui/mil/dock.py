@@ -1,5 +1,6 @@
 """The MIL stability dock: bags and classifiers on one tab, the study on the other."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -74,19 +75,31 @@ class MilDock(Dock):
         self._refresh()
 
     def run(self) -> None:
-        with self.tasks.reporting():
-            self._follow_open_slides()
-            self.tasks.start(self._study_of(self.session.sources), self._show_study)
+        if self._may_replace_study():
+            self._start_study(partial(self._show_study, is_unsaved=True))
 
     def try_sample(self) -> None:
         question = "The sample replaces the bags in the list. Go on?"
-        if self.tasks.busy or (self.session.entries and not controls.confirm(self, question)):
-            return
-        self.tasks.start(sample_sources(), self._run_sample)
+        if self._may_replace_study() and (
+            not self.session.bags or controls.confirm(self, question)
+        ):
+            self.tasks.start(sample_sources(), self._run_sample)
 
     def open_study(self, path: Path) -> None:
-        if not self.tasks.start(one_step("Opening", partial(load_study, path)), self._show_opened):
-            self.tasks.warn("Wait for the work to end, or cancel it; then open the study again.")
+        if self._may_replace_study():
+            self.tasks.start(one_step("Opening", partial(load_study, path)), self._show_opened)
+
+    def _may_replace_study(self) -> bool:
+        if self.tasks.busy:
+            self.tasks.warn("Wait for the work to end, or cancel it; then try again.")
+            return False
+        question = "The last study is not saved, and this one will replace it. Go on?"
+        return not self.session.has_unsaved_study or controls.confirm(self, question)
+
+    def _start_study(self, on_done: Callable[[Study], None]) -> None:
+        with self.tasks.reporting():
+            self._follow_open_slides()
+            self.tasks.start(self._study_of(self.session.sources), on_done)
 
     def _follow_open_slides(self) -> None:
         """Outlines can change while the dock is closed, and so can a slide's pixel size."""
@@ -111,23 +124,23 @@ class MilDock(Dock):
     def _run_sample(self, sources: list[BagSource]) -> None:
         self.session.clear()
         self.session.add(sources)
-        self.run()
+        self._start_study(self._show_study)  # One click makes it again, so it needs no saving.
 
-    def _show_study(self, study: Study) -> None:
-        self.session.study = study
+    def _show_study(self, study: Study, is_unsaved: bool = False) -> None:
+        self.session.study, self.session.has_unsaved_study = study, is_unsaved
         self._refresh()
         self.tabs.setCurrentIndex(_RESULTS_TAB)
         self.results.show_study(study)
 
     def _show_opened(self, study: Study) -> None:
-        if not self.session.entries and self.session.table is None:
+        if not self.session.bags:
             self.session.list_studied_bags(study)
         self._show_study(study)
 
     def _refresh(self) -> None:
         session = self.session
         busy = "Wait for the work to end, or cancel it." if self.tasks.busy else None
-        no_bags = None if session.entries or session.table else "Add bags first."
+        no_bags = None if session.bags else "Add bags first."
         unticked = None if self.settings.classifiers else "Tick at least one classifier."
         no_study = None if session.study else "Run or open a study first."
         enable(self._run, busy or no_bags or unticked)
@@ -147,7 +160,11 @@ class MilDock(Dock):
         study = self.session.study
         if study and (path := controls.ask_save_path(self, "Save", "study", STUDY_SUFFIX)):
             work = one_step("Saving", partial(save_study, study, path))
-            self.tasks.start(work, lambda _: self.tasks.say(f"Saved {path.name}."))
+            self.tasks.start(work, lambda _: self._report_save(path))
+
+    def _report_save(self, path: Path) -> None:
+        self.session.has_unsaved_study = False
+        self.tasks.say(f"Saved {path.name}.")
 
     def _ask_to_export(self) -> None:
         study, folder = self.session.study, controls.ask_folder(self, "Export to a folder")
@@ -159,6 +176,7 @@ class MilDock(Dock):
             self.tasks.start(work, partial(self._report_export, folder))
 
     def _report_export(self, folder: Path, problems: list[str]) -> None:
+        self.session.has_unsaved_study = False
         if problems:
             self.tasks.warn(f"Exported; slides without an overlay: {len(problems)}. {problems[0]}")
         else:

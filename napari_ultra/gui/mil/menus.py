@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import napari
+import numpy as np
+from qtpy.QtCore import QTimer
 
 from napari_ultra.errors import UltraError
-from napari_ultra.gui.slide_layer import LayerData, slide_layer_data
+from napari_ultra.gui.overlay import Decoration
+from napari_ultra.gui.slide_layer import METADATA_KEY, LayerData
 from napari_ultra.gui.window import show_dock
-from napari_ultra.mil.sample import sample_sources
-from napari_ultra.progress import finish
-from napari_ultra.slides import open_slide
 
 
 def get_reader(path: str | list[str]) -> Callable[[str], list[Any]] | None:
@@ -19,11 +19,17 @@ def get_reader(path: str | list[str]) -> Callable[[str], list[Any]] | None:
 
 
 def sample_bags() -> list[LayerData]:
-    """Start the study. napari takes a sample without a layer for an error, so show a bag."""
-    dock, first = _dock(), finish(sample_sources())[0].slide
-    assert isinstance(first, Path)
-    dock.try_sample()
-    return [slide_layer_data(open_slide(first))]
+    """Start the study. napari takes a sample without a layer for an error, so it is lent one."""
+    dock, token = _dock(), Decoration()
+
+    def start() -> None:
+        layers = dock.viewer.layers
+        for layer in [each for each in layers if each.metadata.get(METADATA_KEY) is token]:
+            layers.remove(layer)
+        dock.try_sample()
+
+    QTimer.singleShot(0, start)
+    return [(np.zeros((2, 2)), {"visible": False, "metadata": {METADATA_KEY: token}}, "image")]
 
 
 def _read(path: str) -> list[Any]:

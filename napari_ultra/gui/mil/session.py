@@ -6,10 +6,13 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from psygnal import Signal
+from qtpy.QtWidgets import QWidget
 
+from napari_ultra.gui.controls import confirm
+from napari_ultra.gui.quitting import ask_before_quitting
 from napari_ultra.gui.viewed import ViewedSlide
 from napari_ultra.gui.workspace import Workspace
-from napari_ultra.mil import BagSet, BagSource, Study
+from napari_ultra.mil import Bag, BagSet, BagSource, Study
 from napari_ultra.mil.labels import known_label
 from napari_ultra.scoring.regions import excluded_area
 
@@ -32,11 +35,16 @@ class Session:
         self.entries: list[Entry] = []
         self.table: BagSet | None = None
         self.study: Study | None = None
+        self.has_unsaved_study = False
         self._removed: set[tuple[ViewedSlide, str]] = set()
 
     @property
     def sources(self) -> list[BagSource]:
         return [entry.source for entry in self.entries]
+
+    @property
+    def bags(self) -> Sequence[BagSource | Bag]:
+        return self.sources if self.table is None else self.table.bags
 
     def add(self, sources: Iterable[BagSource]) -> int:
         """Returns how many were new."""
@@ -103,6 +111,10 @@ class Session:
             if (place := bag.placement) and isinstance(place.path, Path)
         )
 
+    def may_quit(self, window: QWidget) -> bool:
+        question = "The study in the MIL stability dock is not saved. Quit, and lose it?"
+        return not self.has_unsaved_study or confirm(window, question)
+
     def _set(self, entries: list[Entry]) -> None:
         self.entries = entries
         if entries:
@@ -114,4 +126,7 @@ _sessions: "WeakKeyDictionary[Workspace, Session]" = WeakKeyDictionary()
 
 
 def session_of(workspace: Workspace) -> Session:
-    return _sessions.setdefault(workspace, Session())
+    if workspace not in _sessions:
+        _sessions[workspace] = Session()
+        ask_before_quitting(workspace.viewer, _sessions[workspace].may_quit)
+    return _sessions[workspace]

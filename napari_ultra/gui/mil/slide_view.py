@@ -4,7 +4,6 @@ import shapely
 
 from napari_ultra.export.study_overlay import bags_by_slide, study_cells
 from napari_ultra.gui.overlay import GridOverlay, Marks
-from napari_ultra.gui.viewed import ViewedSlide
 from napari_ultra.gui.workspace import Workspace
 from napari_ultra.mil import Study
 from napari_ultra.slides import Slide
@@ -17,17 +16,14 @@ class SlideView:
         self.workspace = workspace
         self.overlay = GridOverlay(workspace, "MIL positiveness")
         self.frame = Marks(workspace, "MIL tile")
-        self._borrowed: ViewedSlide | None = None
 
     def open(self, slide: Slide, area: shapely.Geometry | None = None) -> None:
-        """Show a slide. The last one that was opened here goes, unless it has been worked on."""
-        workspace, last = self.workspace, self._borrowed
-        is_new = workspace.find(slide.fingerprint) is None
-        viewed = workspace.add(slide)
-        if viewed is not last:
-            self._borrowed = viewed if is_new else None
-            if last in workspace.slides and not last.outlines and last.score_map is None:
-                workspace.close(last)
+        """Show a slide, in place of any other that was only looked at."""
+        workspace = self.workspace
+        viewed = workspace.preview(slide)
+        for other in [each for each in workspace.slides if each is not viewed]:
+            if other.only_looked_at and other.score_map is None:  # Scoring may have just begun.
+                workspace.close(other)
         self.frame.clear()
         workspace.go_to(viewed.image_box if area is None or area.is_empty else area, share=0.9)
 

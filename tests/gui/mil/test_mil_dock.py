@@ -1,19 +1,23 @@
 import threading
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QComboBox, QPushButton, QSlider
 
+from napari_ultra.gui.case import session as case_session
 from napari_ultra.gui.mil import session
-from napari_ultra.mil import RelabellingMIL, tiling
+from napari_ultra.mil import RelabellingMIL, sample, tiling
 from napari_ultra.mil.workers import checkpoint
-from napari_ultra.slides import open_slide
+from napari_ultra.slides import Outline, open_slide
 from tests.cli.test_mil import SAMPLE
 from tests.mil.bag_images import TILE_PX, tumour_tile, write_sorted_bags
 
 LEFT = Qt.MouseButton.LeftButton
+RELEASED_STUDY = Path(__file__).parents[2] / "released" / "v1" / "example.ultramil"
 
 
 @pytest.fixture
@@ -23,6 +27,7 @@ def dock(user, workspace, tmp_path, monkeypatch, qtbot):
     dock = user.open_dock("MIL stability")
     reader = dock.results.gallery.reader
     yield dock
+    dock.session.has_unsaved_study = False  # The window outlives the test.
     qtbot.waitUntil(lambda: not reader.busy, timeout=60_000)
 
 
@@ -95,6 +100,20 @@ def test_a_folder_is_studied_shown_saved_and_exported(user, dock, workspace, tmp
     assert yellow_tiles(user) == [tumour_tile(1)]
     assert reopened.bags.count.text() == "4 positive, 4 negative; 8 patients"
     wait_for_gallery(user, reopened)
+
+
+def test_a_bag_that_is_only_looked_at_stays_out_of_the_case(user, dock, workspace, tmp_path):
+    paths = sorted(write_sorted_bags(tmp_path / "bags", 4).glob("*/*.tif"))
+    case = case_session.session_of(workspace)
+    for path in paths[:2]:
+        dock.view.open(open_slide(path))
+    assert len(workspace.slides) == 1 and not case.case.sections
+    user.drop(paths[1])
+    dock.view.open(open_slide(paths[2]))
+    workspace.set_outlines(workspace.current, [Outline("bed", shapely.box(0, 0, 99, 99))])
+    dock.view.open(open_slide(paths[3]))
+    assert len(workspace.slides) == 3
+    assert [section.path for section in case.case.sections] == paths[1:3]
 
 
 def test_the_58_ucsb_images_by_clicks(user, dock, workspace, real_data):
@@ -180,6 +199,7 @@ def test_a_feature_table_runs_and_cancel_keeps_the_last_study(user, dock, monkey
 
     monkeypatch.setattr(RelabellingMIL, "fit", endless_fit)
     click_tab(user, dock.tabs, 0)
+    user.will_answer(True)
     user.press(dock, "Run")
     user.qtbot.waitUntil(started.is_set, timeout=60_000)
     press_and_wait(user, dock, "Cancel")
@@ -188,6 +208,24 @@ def test_a_feature_table_runs_and_cancel_keeps_the_last_study(user, dock, monkey
     user.close_dock(dock)
     user.qtbot.waitUntil(lambda: not dock.tasks.busy, timeout=60_000)
     assert user.open_dock("MIL stability").results.table.rowCount() == 1
+
+
+def test_an_unsaved_study_is_neither_replaced_nor_quit_without_a_word(user, dock, tmp_path):
+    press_and_wait(user, dock, "Table…", SAMPLE)
+    choose(user, dock, "miNM")
+    press_and_wait(user, dock, "Run")
+    study, window = dock.session.study, dock.window()
+    user.will_answer(False)
+    click_tab(user, dock.tabs, 0)
+    for text in ("Run", "Try the sample", "Open…"):
+        press_and_wait(user, dock, text, RELEASED_STUDY)
+        assert dock.session.study is study
+    user.viewer.add_points()
+    assert not window.close()
+    press_and_wait(user, dock, "Save…", tmp_path / "kept")
+    assert dock.session.may_quit(window)
+    press_and_wait(user, dock, "Open…", RELEASED_STUDY)
+    assert dock.session.study is not study
 
 
 def test_the_sample_takes_one_click_and_the_dock_fits(user, dock, workspace):
@@ -212,8 +250,14 @@ def test_the_sample_takes_one_click_and_the_dock_fits(user, dock, workspace):
     )
 
 
-def test_the_sample_runs_from_the_file_menu(user, dock, workspace):
+def test_the_sample_in_the_file_menu_is_drawn_in_the_background(user, dock, workspace, monkeypatch):
+    threads, fields = [], sample._fields
+    monkeypatch.setattr(
+        sample, "_fields", lambda: threads.append(threading.current_thread()) or fields()
+    )
     choose(user, dock, "miNM")
     user.viewer.open_sample("napari-ultra", "bags")
     user.qtbot.waitUntil(lambda: dock.session.study is not None, timeout=120_000)
+    assert threads and threading.main_thread() not in threads
     assert dock.view.overlay.visible and len(workspace.slides) == 1
+    assert all(layer.visible for layer in user.viewer.layers)
