@@ -4,16 +4,15 @@ import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
-from PIL import Image
 
 from napari_ultra.slides.colour import srgb_converter
 from napari_ultra.slides.errors import UnreadableError
 from napari_ultra.slides.level import TILE_PX, Level, Rgb
+from napari_ultra.slides.resampling import read_resampled
 from napari_ultra.slides.source import Source
 
 UNREADABLE_RGB = (112, 128, 144)
@@ -77,19 +76,29 @@ def _span(index: Any, length: int) -> tuple[int, int, Any]:
 def display_levels(source: Source) -> list[LevelArray]:
     """The stored levels, with computed ones between and after them so that each step is about 2."""
     convert = srgb_converter(source.icc_profile)
-    levels: list[Level] = []
-    for stored in source.levels:
-        while levels and stored.downsample[0] / levels[-1].downsample[0] > 3:
-            levels.append(levels[-1].halved)
-        levels.append(_presentable(stored, convert))
-    last, last_index = levels[-1], len(levels) - 1
-    while max(levels[-1].width, levels[-1].height) > _SMALLEST_PX:
-        levels.append(levels[-1].halved)
-    if last.width * last.height > _MAX_OVERVIEW_PIXELS:
-        overview = cache(lambda: _sampled_overview(last))
-        coarse = last_index + _EXACT_HALVINGS + 1
-        levels[coarse:] = [_enlarged(overview, level) for level in levels[coarse:]]
+    stored = [_presentable(level, convert) for level in source.levels]
+    levels = [
+        level
+        for finer, coarser in zip(stored, [*stored[1:], None], strict=True)
+        for level in _down_to(finer, coarser)
+    ]
     return [LevelArray(level, _THREADS) for level in levels]
+
+
+def _down_to(finer: Level, coarser: Level | None) -> list[Level]:
+    """`finer` and its halvings, as far as the next stored level or, after the last, an icon."""
+    levels = [finer]
+    while (
+        coarser.downsample[0] / levels[-1].downsample[0] > 3
+        if coarser
+        else max(levels[-1].width, levels[-1].height) > _SMALLEST_PX
+    ):
+        levels.append(levels[-1].halved)
+    exact, distant = levels[: _EXACT_HALVINGS + 1], levels[_EXACT_HALVINGS + 1 :]
+    if not distant or finer.width * finer.height <= _MAX_OVERVIEW_PIXELS:
+        return levels
+    overview = coarser or _sampled_overview(finer)
+    return [*exact, *(_enlarged(overview, level) for level in distant)]
 
 
 def _presentable(level: Level, convert: Callable[[Rgb], Rgb] | None) -> Level:
@@ -104,7 +113,7 @@ def _presentable(level: Level, convert: Callable[[Rgb], Rgb] | None) -> Level:
     return replace(level, decode=decode, decode_halved=None, cached=convert is not None)
 
 
-def _sampled_overview(level: Level) -> Image.Image:
+def _sampled_overview(level: Level) -> Level:
     """A blurred picture of a level, from a small share of its tiles."""
     overview = np.empty((_SAMPLES_A_SIDE, _SAMPLES_A_SIDE, 3), np.uint8)
     for row, column in np.ndindex(_SAMPLES_A_SIDE, _SAMPLES_A_SIDE):
@@ -112,18 +121,16 @@ def _sampled_overview(level: Level) -> Image.Image:
         y = int((row + 0.5) * level.height / _SAMPLES_A_SIDE) // 16 * 16
         patch = level.read(x, y, min(x + 64, level.width), min(y + 16, level.height))
         overview[row, column] = patch.mean(axis=(0, 1))
-    return Image.fromarray(overview)
+    return Level(*[_SAMPLES_A_SIDE] * 4, lambda row, column: overview)
 
 
-def _enlarged(overview: Callable[[], Image.Image], level: Level) -> Level:
-    x_scale, y_scale = _SAMPLES_A_SIDE / level.width, _SAMPLES_A_SIDE / level.height
+def _enlarged(overview: Level, level: Level) -> Level:
+    x_scale, y_scale = overview.width / level.width, overview.height / level.height
 
     def decode(row: int, column: int) -> Rgb:
         left, top = column * TILE_PX, row * TILE_PX
         right, bottom = min(left + TILE_PX, level.width), min(top + TILE_PX, level.height)
         box = (left * x_scale, top * y_scale, right * x_scale, bottom * y_scale)
-        size = (right - left, bottom - top)
-        return np.asarray(overview().resize(size, Image.Resampling.BILINEAR, box))
+        return read_resampled(overview, box, (right - left, bottom - top))
 
-    overview()  # Once, before several threads ask for it.
     return replace(level, tile_width=TILE_PX, tile_height=TILE_PX, decode=decode)

@@ -14,7 +14,7 @@ from napari_ultra.slides.colour import COLOUR_RULE, describe_appearance
 from napari_ultra.slides.display import LevelArray, display_levels
 from napari_ultra.slides.errors import SlideError, UnknownPixelSizeError, UnreadableError
 from napari_ultra.slides.level import Level, Rgb
-from napari_ultra.slides.resampling import reach, resample
+from napari_ultra.slides.resampling import read_resampled
 from napari_ultra.slides.source import Source, Spacing
 
 if TYPE_CHECKING:
@@ -164,16 +164,15 @@ class Slide:
             raise ValueError(f"{(x_px, y_px, width_px, height_px)} is not a box inside {self!r}")
         reduction = min(width_px / size[0], height_px / size[1])
         level = self._level_for(reduction / (_DRAFT_OVERSAMPLING if draft else _OVERSAMPLING))
-        left, right, x_box = _extent(x_px, right_px, level.downsample[0], level.width, size[0])
-        top, bottom, y_box = _extent(y_px, bottom_px, level.downsample[1], level.height, size[1])
+        x_step, y_step = level.downsample
+        box = x_px / x_step, y_px / y_step, right_px / x_step, bottom_px / y_step
         try:
-            pixels = level.read(left, top, right, bottom)
+            return read_resampled(level, box, size)
         except UnreadableError as error:
             raise UnreadableError(
                 f"{self.name}: the image is damaged or missing near x = {x_px:.0f}, "
                 f"y = {y_px:.0f} ({error}). Copy or export the slide again."
             ) from error
-        return resample(pixels, (x_box[0], y_box[0], x_box[1], y_box[1]), size)
 
     def thumbnail(self, max_px: int) -> Rgb:
         """The whole slide as it is displayed, with `max_px` or less on its longer side."""
@@ -192,14 +191,3 @@ class Slide:
 
 def _is_plausible(um_per_px: float) -> bool:
     return MIN_UM_PER_PX <= um_per_px <= MAX_UM_PER_PX
-
-
-def _extent(
-    start_px: float, end_px: float, downsample: float, length: int, size: int
-) -> tuple[int, int, tuple[float, float]]:
-    """Along one axis of a level: the pixels that the filter needs, and the box within them."""
-    # A level that was rounded down can end a fraction of a pixel before the image does.
-    end = min(end_px / downsample, length)
-    start = max(0.0, min(start_px / downsample, end - 1e-3))
-    first, last = reach(start, end, size, length)
-    return first, last, (start - first, end - first)

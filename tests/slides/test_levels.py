@@ -34,7 +34,9 @@ def test_a_region_is_pillows_lanczos_of_the_whole_image(x, y, width, height, siz
     box = (x, y, x + width, y + height)
     expected = np.asarray(Image.fromarray(NOISE).resize(size, Image.Resampling.LANCZOS, box))
     region = slide_from_arrays([NOISE], "noise").read_region(x, y, width, height, size)
-    assert np.abs(region.astype(int) - expected).max() <= 1
+    # Each library rounds between its two passes, and they take the axes in opposite order.
+    differences = np.abs(region.astype(int) - expected)
+    assert differences.max() <= 3 and differences.mean() < 0.4
 
 
 def test_a_sliver_at_the_edge_of_a_rounded_down_level_is_read(picture):
@@ -138,7 +140,8 @@ def test_threads_read_what_one_thread_reads(write_tiff):
         np.testing.assert_array_equal(np.vstack(list(bands)), NOISE)
 
 
-def test_a_huge_single_level_is_shown_without_being_read_whole():
+@pytest.mark.parametrize("has_thumbnail", [False, True])
+def test_a_huge_level_with_none_near_it_is_shown_without_being_read_whole(has_thumbnail):
     decoded = []
     pink, glass = (np.full((256, 256, 3), rgb, np.uint8) for rgb in [(200, 100, 170), 240])
 
@@ -146,7 +149,13 @@ def test_a_huge_single_level_is_shown_without_being_read_whole():
         decoded.append((row, column))
         return pink if row < 118 and column < 59 else glass
 
-    slide = Slide("huge", None, Source("test", (Level(60_000, 60_000, 256, 256, decode),)))
+    thumbnail = glass[:235, :235].copy()
+    thumbnail[:118, :59] = pink[0, 0]
+    levels = (
+        Level(60_000, 60_000, 256, 256, decode),
+        Level(235, 235, 235, 235, lambda *_: thumbnail, (256, 256)),
+    )
+    slide = Slide("huge", None, Source("test", levels[: 1 + has_thumbnail]))
     first_picture = next(level for level in slide.display_levels if level.shape[0] < 2000)[:]
     assert centre_of_dark(first_picture) == pytest.approx((0.125, 0.25), abs=0.01)
     assert len(decoded) < 0.1 * math.ceil(60_000 / 256) ** 2
