@@ -28,8 +28,9 @@ from napari_ultra.scoring import (
     score_tiles,
 )
 from napari_ultra.scoring.threads import map_ahead
-from napari_ultra.scoring.torch_engine import TorchEngine, is_available
+from napari_ultra.scoring.torch_engine import TorchEngine
 from napari_ultra.slides import Slide, open_slide
+from napari_ultra.ultra.devices import is_available
 from napari_ultra.ultra.model import Model, load_model
 from napari_ultra.ultra.network import UltraNetwork
 
@@ -100,7 +101,7 @@ def main() -> None:
     parser.add_argument("--model", type=Path)
     arguments = parser.parse_args()
     path, device, model = arguments.slide, arguments.device, load_model(arguments.model)
-    if device != "cpu" and not is_available(device):
+    if not is_available(device):
         sys.exit(f"torch finds no device {device} here.")
     engine = TorchEngine(model, device, half=device != "cpu")
     tile_px = model.description.tile_px

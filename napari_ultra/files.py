@@ -1,11 +1,16 @@
 """Writes that a crash cannot leave half done."""
 
+import glob
 import os
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+# A draft that has not been touched for this long belongs to no running program.
+_ABANDONED_AFTER_S = 600
 
 
 @contextmanager
@@ -23,6 +28,19 @@ def atomic_path(target: Path) -> Iterator[Path]:
                 os.fsync(file.fileno())
         draft.replace(target)
     finally:
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        draft.unlink(missing_ok=True)
+        _remove(draft)
+    remove_drafts(target, _ABANDONED_AFTER_S)
+
+
+def remove_drafts(target: Path, older_than_s: float | None = None) -> None:
+    """Delete what killed saves of `target` left behind."""
+    for draft in target.parent.glob(f".draft-{'?' * 8}-{glob.escape(target.name)}"):
+        with suppress(OSError):
+            if older_than_s is None or time.time() - draft.stat().st_mtime > older_than_s:
+                _remove(draft)
+
+
+def _remove(draft: Path) -> None:
+    if draft.is_dir():
+        shutil.rmtree(draft)
+    draft.unlink(missing_ok=True)

@@ -52,7 +52,7 @@ def read_table(path: Path, *layouts: Sequence[str]) -> Table:
     for separator in _SEPARATORS:
         records = _records(path, text, separator)
         for index, (_, cells) in enumerate(records):
-            columns = [_column_name(cell) for cell in cells]
+            columns = [column_name(cell) for cell in cells]
             if any(set(layout) <= set(columns) for layout in layouts):
                 return _table(path, columns, records[index + 1 :])
     wanted = " or ".join(f"'{','.join(layout)}'" for layout in layouts)
@@ -89,7 +89,7 @@ def _records(path: Path, text: str, separator: str) -> list[tuple[int, list[str]
     return [(line, cells) for line, cells in records if any(cells)]
 
 
-def _column_name(cell: str) -> str:
+def column_name(cell: str) -> str:
     return re.sub(r"[\s-]+", "_", cell.lower())
 
 
@@ -100,7 +100,7 @@ def _table(path: Path, columns: list[str], records: list[tuple[int, list[str]]])
     width = max(index for index, column in enumerate(columns) if column) + 1
     rows = []
     for line, cells in records:
-        if [_column_name(cell) for cell in cells] == columns:
+        if [column_name(cell) for cell in cells] == columns:
             continue  # The header again, where tables were joined.
         padded = [*cells, *[""] * width]
         values = {name: _plain_text(padded[at]) for at, name in enumerate(columns) if name}

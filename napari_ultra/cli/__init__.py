@@ -8,7 +8,7 @@ from importlib import import_module
 import typer
 
 from napari_ultra import __version__
-from napari_ultra.errors import UltraError
+from napari_ultra.errors import UltraError, describe_os_error
 
 COMMANDS = [module.name for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"]
 
@@ -31,5 +31,4 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except UltraError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"Error: {place}{error.strerror or error}. Check the path, rights and free space.")
+        sys.exit(f"Error: {describe_os_error(error)}")

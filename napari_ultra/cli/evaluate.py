@@ -51,7 +51,7 @@ def evaluate(
         scores = in_order_of(truth, read_labels(predictions, predictions=True), predictions)
     elif images is not None and predictions is None:
         from napari_ultra.scoring import load_runtime
-        from napari_ultra.scoring.labelled import predict_labelled
+        from napari_ultra.scoring.images import predict_labelled
         from napari_ultra.ultra.model import load_model
 
         runtime = load_runtime(load_model(model), device, precision)

@@ -2,7 +2,7 @@
 
 import logging
 
-from napari_ultra.errors import UltraError
+from napari_ultra.errors import UltraError, describe_os_error
 
 _DLL_INIT_FAILED = "WinError 1114"
 
@@ -18,8 +18,7 @@ def explain(error: Exception) -> str:
             'or change to PyQt6: pip uninstall PyQt5, then pip install "napari-ultra[pyqt6]".'
         )
     if isinstance(error, OSError):
-        place = f"{error.filename}: " if error.filename else ""
-        return f"{place}{error.strerror or error}. Check the path, rights and free space."
+        return describe_os_error(error)
     if isinstance(error, MemoryError):
         return "The computer ran out of memory. Close other programs and slides, and try again."
     logging.getLogger(__name__).error("Unexpected error", exc_info=error)

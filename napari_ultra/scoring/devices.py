@@ -2,17 +2,16 @@
 
 import ctypes
 import platform
-import re
 import sys
 
 from napari_ultra.errors import UltraError
+from napari_ultra.ultra.devices import check_device_name
 
 PRECISIONS = ("auto", "fp32")
 
 
 def check_settings(device: str, precision: str) -> None:
-    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
-        raise UltraError(f"{device!r} is not a device. Use auto, cpu, cuda, cuda:N or mps.")
+    check_device_name(device)
     if precision not in PRECISIONS:
         raise UltraError(f"{precision!r} is not a precision. Use auto or fp32.")
 
@@ -28,8 +27,7 @@ def cuda_device_count() -> int:
     return 0 if failed else count.value
 
 
-def likely_accelerator() -> str | None:
-    """The device that torch may be able to use, or None if there is plainly no GPU."""
+def may_have_gpu() -> bool:
     if sys.platform == "darwin":
-        return "mps" if platform.machine() == "arm64" else None
-    return "cuda" if cuda_device_count() else None
+        return platform.machine() == "arm64"
+    return cuda_device_count() > 0

@@ -15,8 +15,10 @@ from napari_ultra.scoring.result import save_rows
 from napari_ultra.scoring.runtime import Runtime
 from napari_ultra.scoring.score_map import ScoreMap, new_score_map
 from napari_ultra.scoring.threads import map_ahead
-from napari_ultra.scoring.tiles import NARROWEST_SHARE
 from napari_ultra.slides import Slide, open_slide
+from napari_ultra.ultra.filling import NARROWEST_SHARE
+from napari_ultra.ultra.labels import Label
+from napari_ultra.ultra.patches import PatchOpener, find_images
 
 _COLUMNS = ("file", "tc", "tc_low", "tc_high")
 
@@ -48,12 +50,34 @@ def predict_images(
     on_error: Callable[[UltraError], object] = _raise,
 ) -> Work[list[ImageScore]]:
     """Score images, in order. One that cannot be scored raises, unless `on_error` takes it."""
+    return _predict(
+        paths, lambda path: open_slide(path).with_pixel_size(um_per_px), runtime, on_error
+    )
 
+
+def predict_labelled(
+    labels: Sequence[Label], folder: Path, um_per_px: float | None, runtime: Runtime
+) -> Work[list[Label]]:
+    """What `predict` gives each label's image, in the labels' order."""
+    opener = PatchOpener(runtime.model.description.tile_um, um_per_px)
+    scores = yield from _predict(find_images(labels, folder), opener, runtime, _raise)
+    return [
+        Label(score.path.name, score.tc, (score.tc,), interval=(score.tc_low, score.tc_high))
+        for score in scores
+    ]
+
+
+def _predict(
+    paths: Sequence[Path],
+    opener: Callable[[Path], Slide],
+    runtime: Runtime,
+    on_error: Callable[[UltraError], object],
+) -> Work[list[ImageScore]]:
     def jobs() -> Iterator[tuple[_Image, list[Tile]]]:
         size = runtime.engine.batch_tiles
         for number, path in enumerate(paths, 1):
             try:
-                image = _open(number, path, um_per_px, runtime)
+                image = _image(number, path, opener(path), runtime)
             except UltraError as error:
                 on_error(error)
                 continue
@@ -96,10 +120,10 @@ def save_image_scores(scores: Sequence[ImageScore], path: Path) -> None:
     save_rows(_COLUMNS, [dict(zip(_COLUMNS, row, strict=True)) for row in rows], path)
 
 
-def _open(number: int, path: Path, um_per_px: float, runtime: Runtime) -> _Image:
-    slide = open_slide(path).with_pixel_size(um_per_px)
+def _image(number: int, path: Path, slide: Slide, runtime: Runtime) -> _Image:
     score_map = new_score_map(slide, runtime.model)
-    side_um = min(slide.width_px, slide.height_px) * um_per_px
+    x_um, y_um = score_map.grid.spacing_um
+    side_um = min(slide.width_px * x_um, slide.height_px * y_um)
     least_um = score_map.grid.tile_um * NARROWEST_SHARE
     if side_um < least_um:
         raise UltraError(

@@ -7,9 +7,10 @@ import numpy as np
 from dask.system import CPU_COUNT
 
 from napari_ultra.errors import UltraError
-from napari_ultra.scoring.devices import check_settings, likely_accelerator
+from napari_ultra.scoring.devices import check_settings, may_have_gpu
 from napari_ultra.scoring.threads import map_ahead
 from napari_ultra.ultra.description import FEATURES
+from napari_ultra.ultra.devices import choose_device
 from napari_ultra.ultra.model import Model
 from napari_ultra.ultra.readout import Prediction
 
@@ -63,17 +64,11 @@ def load_runtime(
 
 
 def _engine(model: Model, device: str, precision: str) -> Engine:
-    accelerator = likely_accelerator() if device == "auto" else device
-    if accelerator not in (None, "cpu"):
-        from napari_ultra.scoring.torch_engine import TorchEngine, is_available
+    device = "cpu" if device == "auto" and not may_have_gpu() else choose_device(device)
+    if device != "cpu":
+        from napari_ultra.scoring.torch_engine import TorchEngine
 
-        if is_available(accelerator):
-            return TorchEngine(model, accelerator, half=precision == "auto")
-        if device != "auto":
-            raise UltraError(
-                f"The device {device} is not available to torch here. "
-                "Use the device cpu, or install a build of torch that supports this GPU."
-            )
+        return TorchEngine(model, device, half=precision == "auto")
     from napari_ultra.scoring.onnx_engine import OnnxEngine
 
     return OnnxEngine(model, int8=precision == "auto")

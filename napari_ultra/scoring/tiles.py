@@ -4,9 +4,7 @@ import numpy as np
 
 from napari_ultra.scoring.grid import TileGrid
 from napari_ultra.slides import Slide
-
-# A narrower strip holds no whole cells, and mirroring it would draw stripes.
-NARROWEST_SHARE = 1 / 8
+from napari_ultra.ultra.filling import NARROWEST_SHARE, mirror_filled
 
 
 def read_tile(slide: Slide, grid: TileGrid, row: int, col: int, tile_px: int) -> np.ndarray:
@@ -21,9 +19,7 @@ def read_tile(slide: Slide, grid: TileGrid, row: int, col: int, tile_px: int) ->
     columns = max(round(tile_px * width_px / grid.tile_width_px), 1)
     rows = max(round(tile_px * height_px / grid.tile_height_px), 1)
     pixels = slide.read_region(x_px, y_px, width_px, height_px, (columns, rows))
-    if rows == columns == tile_px:
-        return pixels
-    return np.pad(pixels, ((0, tile_px - rows), (0, tile_px - columns), (0, 0)), mode="symmetric")
+    return mirror_filled(pixels, tile_px)
 
 
 def _widened(start_px: float, length_px: float, tile_length_px: float) -> tuple[float, float]:

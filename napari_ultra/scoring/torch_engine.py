@@ -20,13 +20,6 @@ from napari_ultra.ultra.views import VIEWS
 BATCH_PIXELS = 32 * 256**2
 
 
-def is_available(device: str) -> bool:
-    if device == "mps":
-        return torch.backends.mps.is_available()
-    index = torch.device(device).index or 0
-    return torch.cuda.is_available() and index < torch.cuda.device_count()
-
-
 class TorchEngine:
     """While one thread's batch computes, other threads decode and copy theirs.
 
@@ -84,10 +77,7 @@ class TorchEngine:
     def features(self, pixels: Tensor) -> Tensor:
         """uint8 (n, y, x, RGB) on the device -> float32 (n, branches, FEATURES)."""
         tiles = (pixels.to(self._dtype) - self._mean) / self._std
-        views = []
-        for view in self._views:
-            flipped = tiles.flip(view.flipped_axes) if view.flipped_axes else tiles
-            views.append(flipped.transpose(1, 2) if view.transposed else flipped)
+        views = [view.of_tensor(tiles) for view in self._views]
         # Permuting (n, y, x, RGB) gives channels-last without a copy.
         values = torch.stack(views, dim=1).flatten(0, 1).contiguous().permute(0, 3, 1, 2)
         values = functional.max_pool2d(self._stem(values).relu_(), 3, stride=2, padding=1)

@@ -62,14 +62,6 @@ def find_images(labels: Sequence[Label], folder: Path) -> list[Path]:
     return paths
 
 
-def open_patch(path: Path, um_per_px: float | None) -> Slide:
-    """The pixel size is the one given, or else the file's own, or else BreastPathQ's."""
-    slide = open_slide(path)
-    if um_per_px is None and slide.um_per_px is not None:
-        return slide
-    return slide.with_pixel_size(BREASTPATHQ_UM_PER_PX if um_per_px is None else um_per_px)
-
-
 @dataclass
 class PatchOpener:
     """Opens patches at `um_per_px`, or else at the pixel size that each file states.

@@ -103,7 +103,7 @@ def test_without_a_gpu_nothing_slow_is_imported(small_model):
 import sys
 from napari_ultra import load_model
 from napari_ultra.scoring import runtime
-device = "cpu" if runtime.likely_accelerator() else "auto"
+device = "cpu" if runtime.may_have_gpu() else "auto"
 print(runtime.load_runtime(load_model(sys.argv[1]), device).name)
 print(sorted({"torch", "onnx", "pandas", "distributed"} & set(sys.modules)))
 """

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_ultra.errors import UltraError
+from napari_ultra.errors import UltraError, describe_os_error
 from napari_ultra.progress import Work
 from napari_ultra.scoring import result
 from napari_ultra.scoring.grid import TileState
@@ -53,8 +53,7 @@ def run_job(job: Job, model: Model | None = None, threads: int | None = None) ->
     except UltraError as error:
         return str(error)
     except OSError as error:
-        place = error.filename or job.slide
-        return f"{place}: {error.strerror or error}. Check the path, rights and free space."
+        return describe_os_error(error, job.slide)
     except Exception as error:
         logging.getLogger(__name__).debug("%s failed", job.slide, exc_info=True)
         return f"{job.slide}: unexpected {error!r}. Check that the slide opens in a viewer."
