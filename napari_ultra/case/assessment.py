@@ -6,6 +6,7 @@ from typing import Literal
 from napari_ultra.case.case import Case, Entries
 from napari_ultra.case.cellularity import Proposal, propose
 from napari_ultra.case.rcb import RcbInputs, rcb_class
+from napari_ultra.case.review import Verdict
 from napari_ultra.case.section import Section
 from napari_ultra.errors import UltraError
 
@@ -28,7 +29,8 @@ class Assessment:
     why_no_proposal: str
     measured: Section | None  # The slide with the largest bed.
     slides_with_beds: int
-    corrections: tuple[float | None, ...]  # The value of each corrected tile in the beds.
+    verdicts: tuple[Verdict, ...]  # Those that count: on tiles in the beds.
+    lapsed_verdicts: int  # Given on tiles of another size than the slide's are now.
     source: Source | None = None
     inputs: RcbInputs | None = None
     needed: str = ""
@@ -86,12 +88,13 @@ def assess(case: Case) -> Assessment:
         why_no_proposal,
         measured=max(sizes, key=sizes.__getitem__, default=None),
         slides_with_beds=sum(bool(section.beds) for section in case.sections),
-        corrections=tuple(
-            verdict.tc
+        verdicts=tuple(
+            verdict
             for section in case.sections
             for tile, verdict in section.standing_verdicts.items()
-            if verdict.kind == "corrected" and section.bed_mm2[tile]
+            if section.bed_mm2[tile]
         ),
+        lapsed_verdicts=sum(len(s.verdicts) - len(s.standing_verdicts) for s in case.sections),
         source=_source(case.entries, proposal),
     )
     try:

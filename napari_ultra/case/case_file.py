@@ -16,7 +16,7 @@ from napari_ultra.case.case import Case, Entries
 from napari_ultra.case.review import Verdict
 from napari_ultra.case.section import Section, SlideIdentity
 from napari_ultra.errors import UltraError
-from napari_ultra.files import atomic_path
+from napari_ultra.files import atomic_path, remove_drafts
 from napari_ultra.scoring import is_result, load_result, read_score_map, write_score_map
 from napari_ultra.scoring.result import result_slide_path
 from napari_ultra.slides import Outline
@@ -66,6 +66,7 @@ def save_case(case: Case, path: Path) -> None:
             stored.append(_stored(section, member, path.absolute().parent))
         index = _Index(entries=case.entries, sections=stored)
         archive.writestr(_INDEX, json.dumps(index.model_dump(), indent=1), zipfile.ZIP_DEFLATED)
+    remove_drafts(path)
 
 
 def load_case(path: Path) -> Case:

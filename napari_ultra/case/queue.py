@@ -1,4 +1,4 @@
-"""The order in which tiles deserve a pathologist's eye."""
+"""The tiles that are worth a pathologist's look. Verdicts use the queue up, so a review ends."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,10 @@ from napari_ultra.scoring import TileState
 # A focus is a cluster of tiles at or above this, in a bed where at most that share of the area is.
 FOCUS_TC = 0.05
 MOSTLY_EMPTY_SHARE = 0.2
-QUEUE_LENGTH = 50
+# A tile is uncertain if its interval is this wide. Tumour-free tissue gets about a third of it.
+UNCERTAIN_WIDTH = 0.1
+# Every tile of a cellular bed is that uncertain, and nobody can review them all.
+MOST_UNCERTAIN = 20
 
 SUSPECTED_FOCUS = "suspected focus"
 UNCERTAIN = "uncertain"
@@ -27,42 +30,74 @@ class QueuedTile:
     urgency: float
 
 
-def review_queue(case: Case, length: int = QUEUE_LENGTH) -> list[QueuedTile]:
+def review_queue(case: Case) -> list[QueuedTile]:
     """Suspected foci, strongest first; then the tiles that widen the case's range the most.
 
-    Only the beds are searched, or everything scored if the case has no bed. Tiles with a verdict,
-    and slides that are out of reach, are left out.
+    Tiles with a verdict, and slides that are out of reach, are left out.
     """
-    has_beds = any(section.beds for section in case.sections)
-    queue = [
+    sections = [each for each in _sections(case) if each.slide and each.score_map]
+    foci = _by_urgency([queued for section in sections for queued in _foci(section)])
+    uncertain = _by_urgency([queued for section in sections for queued in _uncertain(section)])
+    listed = {(queued.section, queued.tile) for queued in foci}
+    return foci + [
         queued
-        for section in case.scored
-        if section.slide is not None and (section.beds or not has_beds)
-        for queued in _candidates(section, length)
+        for queued in uncertain[:MOST_UNCERTAIN]
+        if queued.tile not in queued.section.standing_verdicts
+        and (queued.section, queued.tile) not in listed
     ]
-    return sorted(queue, key=lambda q: (q.reason != SUSPECTED_FOCUS, -q.urgency))[:length]
 
 
-def _candidates(section: Section, length: int) -> list[QueuedTile]:
-    reviewed = section.reviewed
+def review_status(case: Case, queue: list[QueuedTile]) -> str:
+    """How much is left. A review is not done while part of what it covers is unseen."""
+    if queue:
+        return f"{len(queue)} tile{'s' * (len(queue) > 1)} to review."
+    sections = _sections(case)
+    if not sections or not all(map(_is_scored, sections)):
+        return "Score the beds to find the tiles to review."
+    if any(section.slide is None for section in sections):
+        return "Find the missing slides to review their tiles."
+    return "Review done: the queue is empty. Go on to RCB."
+
+
+def _sections(case: Case) -> list[Section]:
+    """The slides with a bed, or all that are scored if the case has none."""
+    return [section for section in case.sections if section.beds] or case.scored
+
+
+def _is_scored(section: Section) -> bool:
+    if section.reviewed is None:
+        return section.bed_area.is_empty
+    return not section.studied_mm2[section.reviewed.state == TileState.PENDING].any()
+
+
+def _by_urgency(queue: list[QueuedTile]) -> list[QueuedTile]:
+    return sorted(queue, key=lambda queued: -queued.urgency)
+
+
+def _foci(section: Section) -> list[QueuedTile]:
+    reviewed, area_mm2 = section.reviewed, section.studied_mm2
     assert reviewed is not None
-    area_mm2 = section.studied_mm2
-    scored = (reviewed.state == TileState.SCORED) & (area_mm2 > 0)
-    waiting = scored.copy()
-    for tile in section.standing_verdicts:
-        waiting[tile] = False
-    queued = []
-    suspect = scored & (reviewed.tc >= FOCUS_TC)
-    if area_mm2[suspect].sum() <= MOSTLY_EMPTY_SHARE * area_mm2[np.isfinite(reviewed.tc)].sum():
-        clusters, count = ndimage.label(suspect, np.ones((3, 3)))
-        # One verdict of cancer settles a cluster. If its peak is overruled, the next comes up.
-        unsettled = np.setdiff1d(np.arange(1, count + 1), clusters[~waiting])
-        for row, col in ndimage.maximum_position(np.nan_to_num(reviewed.tc), clusters, unsettled):
-            tile = int(row), int(col)
-            queued.append(QueuedTile(section, tile, SUSPECTED_FOCUS, reviewed.tc[tile]))
-            waiting[tile] = False
-    doubt_mm2 = ((reviewed.tc_high - reviewed.tc_low) * area_mm2)[waiting]
-    tiles = np.argwhere(waiting).tolist()
-    for index in np.argsort(-doubt_mm2, kind="stable")[:length]:
-        queued.append(QueuedTile(section, tuple(tiles[index]), UNCERTAIN, doubt_mm2[index]))
-    return queued
+    suspect = (reviewed.state == TileState.SCORED) & (area_mm2 > 0) & (reviewed.tc >= FOCUS_TC)
+    if area_mm2[suspect].sum() > MOSTLY_EMPTY_SHARE * area_mm2[np.isfinite(reviewed.tc)].sum():
+        return []
+    clusters, count = ndimage.label(suspect, np.ones((3, 3)))
+    # One verdict of cancer settles a cluster. If its peak is overruled, the next comes up.
+    settled = [clusters[tile] for tile in section.standing_verdicts]
+    unsettled = np.setdiff1d(np.arange(1, count + 1), settled)
+    return [
+        QueuedTile(section, (int(row), int(col)), SUSPECTED_FOCUS, reviewed.tc[row, col])
+        for row, col in ndimage.maximum_position(np.nan_to_num(reviewed.tc), clusters, unsettled)
+    ]
+
+
+def _uncertain(section: Section) -> list[QueuedTile]:
+    """By the model's own intervals, so that a verdict brings no other tile up in its place."""
+    scores, area_mm2 = section.score_map, section.studied_mm2
+    assert scores is not None
+    width = scores.tc_high - scores.tc_low
+    is_uncertain = (width >= UNCERTAIN_WIDTH) & (area_mm2 > 0)
+    tiles, doubt_mm2 = np.argwhere(is_uncertain), (width * area_mm2)[is_uncertain]
+    return [
+        QueuedTile(section, tuple(tiles[index].tolist()), UNCERTAIN, doubt_mm2[index])
+        for index in np.argsort(-doubt_mm2, kind="stable")[:MOST_UNCERTAIN]
+    ]

@@ -7,7 +7,7 @@ from napari_ultra.errors import UltraError
 
 # The highest RCB of each class.
 CLASS_LIMITS = {"0": 0.0, "I": 1.36, "II": 3.28, "III": math.inf}
-CLASS_MEANINGS = {
+_CLASS_MEANINGS = {
     "0": "complete response",
     "I": "minimal burden",
     "II": "moderate burden",
@@ -76,6 +76,11 @@ def rcb_text(rcb: float) -> str:
     """Three decimals, or more where rounding would carry the figure into another class."""
     texts = (f"{rcb:.{decimals}f}" for decimals in range(3, 17))
     return next((text for text in texts if rcb_class(float(text)) == rcb_class(rcb)), repr(rcb))
+
+
+def burden_text(rcb: float) -> str:
+    name = rcb_class(rcb)
+    return f"RCB {rcb_text(rcb)}, class {name} ({_CLASS_MEANINGS[name]})"
 
 
 def cellularity_limits(inputs: RcbInputs) -> tuple[float, float]:

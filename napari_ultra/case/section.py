@@ -114,11 +114,8 @@ class Section:
         return self.reviewed.region(self.bed_area) if self.reviewed and self.beds else None
 
     @cached_property
-    def diameters(self) -> Diameters | None:
-        """Of the largest bed, as RCB asks for multifocal disease. Beds that touch are one."""
-        spacing_um = self.identity.spacing_um
-        if spacing_um is None:
-            return None
+    def separate_beds(self) -> list[BaseGeometry]:
+        """The beds on the image. Those that touch are one, and a wholly excluded one is none."""
         joined: list[BaseGeometry] = []
         for bed in self.beds:
             piece = bed.geometry & self.image_box
@@ -126,5 +123,13 @@ class Section:
                 touching = [other for other in joined if other.intersects(piece)]
                 joined = [other for other in joined if other not in touching]
                 joined.append(shapely.union_all([piece, *touching]))
-        measured = [measure_diameters(bed, spacing_um) for bed in joined]
+        excluded = excluded_area(self.outlines)
+        return [bed for bed in joined if not excluded.covers(bed)]
+
+    @cached_property
+    def diameters(self) -> Diameters | None:
+        """Of the largest bed, as RCB asks for multifocal disease."""
+        if (spacing_um := self.identity.spacing_um) is None:
+            return None
+        measured = [measure_diameters(bed, spacing_um) for bed in self.separate_beds]
         return max(measured, key=lambda both: both.d1_mm * both.d2_mm, default=None)

@@ -6,7 +6,9 @@ from napari_ultra import __version__
 from napari_ultra.case.assessment import CHANGED_SINCE_ACCEPTED, Assessment, assess
 from napari_ultra.case.case import Case
 from napari_ultra.case.cellularity import Proposal
-from napari_ultra.case.rcb import CLASS_MEANINGS, cellularity_limits, rcb_class, rcb_text
+from napari_ultra.case.queue import FOCUS_TC
+from napari_ultra.case.rcb import RcbInputs, burden_text, cellularity_limits, rcb_class, rcb_text
+from napari_ultra.case.review import Verdict
 
 RESEARCH_ONLY = "Research software, not a medical device. Not for diagnosis."
 _SOURCES = {
@@ -31,9 +33,7 @@ def share_scored(coverage: float) -> str:
 def headline(assessment: Assessment) -> str:
     if assessment.inputs is None:
         return "No RCB yet"
-    burden = assessment.inputs.rcb
-    name = rcb_class(burden)
-    text = f"RCB {rcb_text(burden)}, class {name} ({CLASS_MEANINGS[name]})"
+    text = burden_text(assessment.inputs.rcb)
     return f"Provisional {text}" if assessment.source == "proposed" else text
 
 
@@ -46,13 +46,23 @@ def range_text(assessment: Assessment) -> str:
     if assessment.rcb_range is None:
         if inputs.invasive == 0:
             return "No invasive cancer in the bed, by the pathologist's entry."
-        low, high = map(percent, cellularity_limits(inputs))
-        return f"Class {name} holds for cellularities from {low} to {high}."
+        return f"Class {name} holds for cellularities {_limits_text(inputs)}."
     lowest, highest = assessment.rcb_range
     span = f"Range {rcb_text(lowest)} to {rcb_text(highest)}"
     if not assessment.crosses_boundary:
         return f"{span}: it stays in class {name}."
     return f"{span}: it crosses a class boundary ({rcb_class(lowest)} to {rcb_class(highest)})."
+
+
+def _limits_text(inputs: RcbInputs) -> str:
+    """Rounded inwards, so that the class holds at the figures as they are printed."""
+    low, high = cellularity_limits(inputs)
+    low_steps, high_steps = (10_000 if limit < 0.01 else 1000 for limit in (low, high))
+    low, high = math.ceil(low * low_steps) / low_steps, math.floor(high * high_steps) / high_steps
+    if high == 0:
+        return "only just above 0"
+    start = f"from {percent(low)}" if low or inputs.nodes else "above 0 and up"
+    return f"{start} to {percent(high)}"
 
 
 def proposal_text(proposal: Proposal) -> str:
@@ -70,7 +80,7 @@ def cellularity_text(assessment: Assessment) -> str:
 
 def with_corrections(assessment: Assessment) -> str:
     """To follow "the model", whose word alone the proposal no longer is."""
-    tiles = len(assessment.corrections)
+    tiles = sum(verdict.kind == "corrected" for verdict in assessment.verdicts)
     return f" with {tiles} tile{'s' * (tiles > 1)} corrected" if tiles else ""
 
 
@@ -82,15 +92,29 @@ def cautions(assessment: Assessment) -> list[str]:
         notes.append(CHANGED_SINCE_ACCEPTED)
     if proposal and proposal.unscored_mm2:
         notes.append(f"The bed is not fully scored: only {share_scored(proposal.coverage)} of it.")
-    if entries.cellularity == 0 and any(assessment.corrections):
-        notes.append("The typed cellularity is 0, but a corrected tile in the bed holds cancer.")
-    measured = assessment.measured
-    if measured and assessment.slides_with_beds > 1 and None in (entries.d1_mm, entries.d2_mm):
+    if entries.cellularity == 0 and any(map(_confirms_cancer, assessment.verdicts)):
+        notes.append("The typed cellularity is 0, but a reviewed tile in the bed holds cancer.")
+    if lapsed := assessment.lapsed_verdicts:
         notes.append(
-            f"The bed lies on {assessment.slides_with_beds} slides and was measured on one, "
-            f"{measured.name}. If it is larger in the specimen, type its size."
+            f"The tile size has changed, so the review of {lapsed} tile{'s' * (lapsed > 1)} no "
+            "longer counts, exclusions included."
         )
+    measured = assessment.measured
+    if measured and None in (entries.d1_mm, entries.d2_mm):
+        remedy = "If it is larger in the specimen, type its size."
+        if (slides := assessment.slides_with_beds) > 1:
+            notes.append(
+                f"The bed lies on {slides} slides and was measured on one, {measured.name}. "
+                f"{remedy}"
+            )
+        elif (pieces := len(measured.separate_beds)) > 1:
+            notes.append(f"The bed is in {pieces} pieces and the largest was measured. {remedy}")
     return notes
+
+
+def _confirms_cancer(verdict: Verdict) -> bool:
+    """The model seldom gives exactly 0, so to accept a low score is not to find cancer."""
+    return bool(verdict.tc and (verdict.kind == "corrected" or verdict.tc >= FOCUS_TC))
 
 
 def findings(case: Case, assessment: Assessment) -> dict[str, str]:

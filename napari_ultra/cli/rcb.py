@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from napari_ultra.case.rcb import CLASS_MEANINGS, RcbInputs, rcb_class, rcb_text
+from napari_ultra.case.rcb import RcbInputs, burden_text, rcb_class
 
 
 def rcb(
@@ -19,8 +19,7 @@ def rcb(
     burden = RcbInputs(
         d1_mm, d2_mm, cellularity_pct / 100, in_situ_pct / 100, nodes, metastasis_mm
     ).rcb
-    name = rcb_class(burden)
     if as_json:
-        typer.echo(json.dumps({"rcb": burden, "rcb_class": name}))
+        typer.echo(json.dumps({"rcb": burden, "rcb_class": rcb_class(burden)}))
     else:
-        typer.echo(f"RCB {rcb_text(burden)}, class {name} ({CLASS_MEANINGS[name]})")
+        typer.echo(burden_text(burden))

@@ -8,7 +8,8 @@ from napari_ultra.case.assessment import accepted_proposal, assess
 from napari_ultra.case.case import Case, Entries
 from napari_ultra.case.wording import report_text
 from napari_ultra.errors import UltraError
-from tests.case.planted import GLASS, OTHER_MODEL, PENDING, bed, exclusion, section
+from napari_ultra.scoring import ScoreMap
+from tests.case.planted import GLASS, MODEL, OTHER_MODEL, PENDING, bed, exclusion, section
 
 TC = [[0.04, 0.06], [0.05, 0.05]]
 WHOLE = bed(0, 0, 2, 2)
@@ -74,7 +75,14 @@ def test_an_accepted_value_is_not_used_once_models_are_mixed():
 def test_a_typed_value_stands_and_has_no_model_range():
     case = case_of(section([[0.9]], bed(0, 0, 1, 1)), cellularity=0.05)
     assert (assess(case).source, assess(case).rcb_range) == ("typed", None)
-    assert "Class I holds for cellularities from 0.0% to 5.1%" in report_text(case)
+    assert "Class I holds for cellularities above 0 and up to 5.1%" in report_text(case)
+
+
+def test_the_class_holds_at_the_limits_as_they_are_printed():
+    # In a bed of 16 mm, class I ends at (1.36 / 1.4) ^ (1 / 0.17) / 16 = 5.27%.
+    assert "and up to 5.2%." in report_text(case_of(d1_mm=16, d2_mm=16, cellularity=0.01))
+    # In one of 20 mm, class II starts at 4.22%.
+    assert "from 4.3% to 100.0%." in report_text(case_of(d1_mm=20, d2_mm=20, cellularity=0.5))
 
 
 @pytest.mark.parametrize("tc", [0, GLASS])
@@ -94,9 +102,21 @@ def test_one_small_focus_in_a_large_bed_is_not_rounded_away():
     assert "class I (" in text and "Cellularity: <0.01%" in text
 
 
-def test_a_typed_zero_that_contradicts_a_correction_is_pointed_out():
-    case = case_of(section(TC, WHOLE, verdicts={(0, 0): 0.3}), cellularity=0)
-    assert "a corrected tile in the bed holds cancer" in report_text(case)
+@pytest.mark.parametrize(
+    ("tc", "verdict", "warns"),
+    [(0, 0.01, True), (0.3, "accepted", True), (0.003, "accepted", False), (0.3, 0, False)],
+)
+def test_a_typed_zero_that_contradicts_a_verdict_is_pointed_out(tc, verdict, warns):
+    case = case_of(section([[tc]], bed(0, 0, 1, 1), verdicts={(0, 0): verdict}), cellularity=0)
+    assert ("a reviewed tile in the bed holds cancer" in report_text(case)) is warns
+
+
+def test_verdicts_do_not_lapse_unmentioned_with_the_tile_size():
+    judged = section(TC, WHOLE, verdicts={(0, 0): "excluded"})
+    finer = ScoreMap.blank(judged.score_map.slide, MODEL.model_copy(update={"tile_px": 128}))
+    assert "no longer counts" not in report_text(case_of(judged))
+    rescored = replace(judged, score_map=finer)
+    assert "the review of 1 tile no longer counts" in report_text(case_of(rescored))
 
 
 @pytest.mark.parametrize(
@@ -131,3 +151,11 @@ def test_the_largest_bed_is_measured_and_each_diameter_can_be_typed_over():
     assert "30.00 × 1.45 mm (typed × measured)" in report_text(
         case_of(joined, d1_mm=30, d2_mm=None)
     )
+
+
+def test_a_bed_in_pieces_says_so_and_a_wholly_excluded_piece_is_not_measured():
+    tc, pieces = np.full((4, 12), 0.1), (bed(0, 0, 1, 1), bed(8, 1, 11, 3))
+    assert "in 2 pieces and the largest" in report_text(case_of(section(tc, *pieces), d1_mm=None))
+    case = case_of(section(tc, *pieces, exclusion(7, 0, 12, 4)), d1_mm=None)
+    assert assess(case).diameters_mm[0] == pytest.approx(0.256 * math.sqrt(2))
+    assert "pieces" not in report_text(case)

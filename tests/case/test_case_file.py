@@ -163,3 +163,4 @@ def test_a_kill_during_a_save_loses_nothing_that_was_saved(case, saved):
     assert report_text(load_case(saved)) == report_text(case)
     save_case(replace(case, entries=Entries(name="after")), saved)
     assert load_case(saved).entries.name == "after"
+    assert sorted(path.name for path in saved.parent.iterdir()) == [saved.name, "slides"]

@@ -1,10 +1,12 @@
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
+import pytest
 
 from napari_ultra.case.case import Case
-from napari_ultra.case.queue import SUSPECTED_FOCUS, UNCERTAIN, review_queue
-from tests.case.planted import bed, exclusion, section
+from napari_ultra.case.queue import SUSPECTED_FOCUS, UNCERTAIN, review_queue, review_status
+from tests.case.planted import PENDING, bed, exclusion, section
 
 
 def queue_of(planted):
@@ -22,10 +24,9 @@ def sparse():
 
 
 def test_foci_come_first_one_for_each_cluster_and_only_in_the_bed():
-    queue = queue_of(section(sparse(), bed(0, 0, 7, 8)))
+    queue = queue_of(section(sparse(), bed(0, 0, 7, 8), reach=0.08))
     assert queue[:2] == [((6, 5), SUSPECTED_FOCUS), ((1, 1), SUSPECTED_FOCUS)]
-    assert {reason for _, reason in queue[2:]} == {UNCERTAIN}
-    assert len({tile for tile, _ in queue}) == len(queue)
+    assert queue[2:] == [((1, 2), UNCERTAIN)]
     assert foci(section(sparse(), bed(0, 0, 7, 8), exclusion(5, 6, 6, 7))) == [(1, 1)]
 
 
@@ -38,3 +39,37 @@ def test_a_cellular_bed_goes_by_doubt_times_area():
     planted = section([[0.5] * 4], bed(0, 0, 3.1, 1), verdicts={(0, 0): "excluded"})
     planted.score_map.tc_high[0] = 1, 0.6, 0.7, 0.9
     assert queue_of(planted) == [((0, 2), UNCERTAIN), ((0, 1), UNCERTAIN), ((0, 3), UNCERTAIN)]
+
+
+def test_a_narrow_interval_is_not_uncertain():
+    planted = section([[0.003] * 3], bed(0, 0, 3, 1), reach=0.03)
+    planted.score_map.tc_high[0, 1] = 0.12
+    assert queue_of(planted) == [((0, 1), UNCERTAIN)]
+
+
+def test_the_review_of_a_large_cellular_bed_ends():
+    tc, whole = np.full((10, 10), 0.5), bed(0, 0, 10, 10)
+    queue = [tile for tile, _ in queue_of(section(tc, whole, reach=0.2))]
+    assert len(queue) == 20
+    verdicts = dict(zip(queue, cycle(["accepted", "excluded", 0.1])))
+    assert queue_of(section(tc, whole, reach=0.2, verdicts=verdicts)) == []
+
+
+def test_no_focus_is_dropped_from_a_long_queue():
+    tc = np.zeros((30, 30))
+    tc[::3, ::3] = 0.1
+    assert len(foci(section(tc, bed(0, 0, 30, 30)))) == 100
+
+
+@pytest.mark.parametrize(
+    ("tc", "slide", "status"),
+    [
+        ([0, 0], object(), "Review done"),
+        ([0, 0.5], object(), "1 tile to review"),
+        ([0, PENDING], object(), "Score the beds"),
+        ([0, 0.5], None, "Find the missing slides"),
+    ],
+)
+def test_a_review_is_done_only_when_all_of_the_bed_was_searched(tc, slide, status):
+    case = Case((replace(section([tc], bed(0, 0, 2, 1), reach=0.08), slide=slide),))
+    assert review_status(case, review_queue(case)).startswith(status)
