@@ -11,6 +11,7 @@ from qtpy.QtCore import QCoreApplication, QLockFile, QObject, QTimer, Signal
 
 from napari_ultra.case.case import Case
 from napari_ultra.case.case_file import CASE_SUFFIX, save_case
+from napari_ultra.files import remove_drafts
 from napari_ultra.gui.messages import explain
 
 FOLDER_VARIABLE = "NAPARI_ULTRA_AUTOSAVE"
@@ -25,7 +26,11 @@ def autosave_folder() -> Path:
 
 
 def abandoned_copies() -> list[Path]:
-    """Copies that no open window is keeping, newest first."""
+    """Copies that no open window is keeping, newest first. Half-written ones are deleted."""
+    for lock_path in autosave_folder().glob("*.lock"):  # A crash leaves its lock behind.
+        if lock := _lock(lock_path):
+            remove_drafts(lock_path.with_suffix(CASE_SUFFIX))
+            lock.unlock()
     copies = [path for path in autosave_folder().glob(f"[!.]*{CASE_SUFFIX}") if _lock(path)]
     return sorted(copies, key=lambda path: path.stat().st_mtime, reverse=True)
 

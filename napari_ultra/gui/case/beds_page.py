@@ -1,5 +1,6 @@
 """The case's slides, and the part that each outline plays."""
 
+import html
 from dataclasses import replace
 from functools import partial
 
@@ -50,9 +51,7 @@ class BedsPage(Page):
         header.setDefaultSectionSize(_NUMBER_WIDTH)
         header.resizeSection(1, _MEAN_WIDTH)
         header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
-        set_tooltip(
-            self.tree, "Every open slide is in the case. Click a slide or outline to see it."
-        )
+        set_tooltip(self.tree, "The slides of the case, and their outlines. Click one to see it.")
         self.tree.itemClicked.connect(lambda: self._go_to_chosen())
         self._rows: list[tuple[Section, Outline | None]] = []
         self._chosen: tuple[str, object] | None = None
@@ -118,6 +117,7 @@ class BedsPage(Page):
         cells: list[str],
     ) -> QTreeWidgetItem:
         item = QTreeWidgetItem(parent, cells)
+        item.setToolTip(0, f"<qt>{html.escape(cells[0])}</qt>")  # The column cuts long names.
         item.setData(0, Qt.ItemDataRole.UserRole, len(self._rows))
         self._rows.append((section, outline))
         if outline and _key(section, outline) == self._chosen:

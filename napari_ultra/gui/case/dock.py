@@ -57,16 +57,20 @@ class CaseDock(Dock):
         self._soon.timeout.connect(self._refresh)
         self.tabs.currentChanged.connect(lambda: self._refresh_soon())
         self._is_closed = False
-        self.on_close(lambda: setattr(self, "_is_closed", True))
+        self.on_close(self._forget_dock)
         for signal in (session.changed, self.tasks.changed, self.workspace.scoring_changed):
             self.listen(signal, self._refresh_soon)
         self.listen(session.replaced, self._show_entries)
+        self.listen(session.slides_closed, self.files.look_for_copies)
         self.listen(session.warned, self.tasks.warn)
         self.listen(self.workspace.current_changed, self._forget_marks)
         self.listen(self.workspace.outlines_changed, self._drop_instruction)
         self.listen(self.workspace.tile_changed, self.review.on_tile_changed)
         self._show_entries()
         self._refresh_soon()
+
+    def _forget_dock(self) -> None:
+        self._is_closed, self.session.typing_problem = True, None
 
     def _show_entries(self) -> None:
         self.files.show_entries()
@@ -77,19 +81,20 @@ class CaseDock(Dock):
         self._soon.start(0)
 
     def _refresh(self) -> None:
-        if self._is_closed:
+        # Scoring brings changes twice a second, and a last one when it ends.
+        if self._is_closed or (self.workspace.scorer.busy and self.visibleRegion().isEmpty()):
             return
-        assessment, problem = assess(self.session.case), self.rcb.problem
+        assessment = assess(self.session.case)
         self.rcb.refresh(assessment)
         self.beds.refresh()
         self.review.refresh()
-        self.files.refresh(problem)
-        self.export.refresh(problem)
-        self._show_result(assessment, problem)
+        self.files.refresh()
+        self.export.refresh()
+        self._show_result(assessment)
         self._draw_marks(self.session.section(self.workspace.current))
 
-    def _show_result(self, assessment: Assessment, problem: str | None) -> None:
-        if problem:
+    def _show_result(self, assessment: Assessment) -> None:
+        if problem := self.session.typing_problem:
             assessment = replace(assessment, inputs=None, needed=problem)
         self.headline.setText(wording.headline(assessment))
         lines = [wording.range_text(assessment)]

@@ -42,11 +42,11 @@ class ExportPage(Page):
             *widgets, row(QLabel("For QuPath, outline above"), self.threshold, QLabel("%"))
         )
 
-    def refresh(self, typing_problem: str | None) -> None:
+    def refresh(self) -> None:
         case, section = self.session.case, self.session.section(self.workspace.current)
         for kind, control in self.buttons.items():
             if kind in (REPORT, CASE_SHEET):
-                reason = typing_problem
+                reason = self.session.typing_problem
             elif kind.holds_one_slide:
                 reason = None if section and section.score_map else "Score this slide first"
             else:

@@ -7,14 +7,15 @@ from pathlib import Path
 from qtpy.QtWidgets import QLineEdit
 
 from napari_ultra.case.case import Case
-from napari_ultra.case.case_file import CASE_SUFFIX, is_case_file, load_case, save_case
+from napari_ultra.case.case_file import CASE_SUFFIX, is_case_file, load_case
 from napari_ultra.case.finding import Search, find_slides
 from napari_ultra.gui import controls
 from napari_ultra.gui.case.autosave import abandoned_copies
 from napari_ultra.gui.case.page import Page
+from napari_ultra.gui.case.saving import may_close, save
 from napari_ultra.gui.case.session import Session
 from napari_ultra.gui.controls import button, column, confirm, enable, label, row, set_tooltip
-from napari_ultra.gui.tasks import TaskPanel, one_step
+from napari_ultra.gui.tasks import TaskPanel
 from napari_ultra.progress import finish
 
 
@@ -56,16 +57,16 @@ class FileBar(Page):
 
     def show_entries(self) -> None:
         self.name.setText(self.session.case.entries.name)
-        self._look_for_copies()
+        self.look_for_copies()
 
-    def refresh(self, typing_problem: str | None) -> None:
+    def refresh(self) -> None:
         session = self.session
         saved = "Saved" if session.path else ""
-        self.state.setText("Not saved" if session.has_unsaved_work else saved)
+        self.state.setText("Not saved" if session.closing_loses_work else saved)
         for control in (*self._buttons, self._finder, self._recoverer):
             enable(control, self.busy)
         for control in self._savers:
-            enable(control, typing_problem or self.busy)
+            enable(control, session.typing_problem)
         names = ", ".join(section.name for section in session.missing)
         cause = " ".join(session.problems) or f"Not found: {names}."
         self.missing_text.setText(f"{cause} Saved scores still count.")
@@ -78,20 +79,19 @@ class FileBar(Page):
 
     def _read(self, path: Path) -> Search | None:
         """Nothing is closed until the file has been read."""
-        with self.tasks.reporting():
-            search = finish(find_slides(load_case(path), path.absolute().parent))
-            return search if self._may_close() else None
-        return None
-
-    def _may_close(self) -> bool:
         if not self.tasks.busy:
             self.tasks.say("")
-        has_scores = self.session.path is None and self.session.case.scored
-        is_precious = self.session.has_unsaved_work or has_scores
-        return not is_precious or confirm(self, "The open slides have unsaved work. Discard it?")
+        with self.tasks.reporting():
+            case = load_case(path)
+            if may_close(self.session, self):
+                if self.session.path and self.session.path.resolve() == path.resolve():
+                    case = load_case(path)  # The user may just have saved over it.
+                return finish(find_slides(case, path.absolute().parent))
+        return None
 
     def _new(self) -> None:
-        if self._may_close():
+        if may_close(self.session, self):
+            self.tasks.say("")
             self.session.open(Case(), None, [])
 
     def _open(self) -> None:
@@ -99,11 +99,7 @@ class FileBar(Page):
             self.open(path)
 
     def _save(self, as_new: bool = False) -> None:
-        session, case = self.session, self.session.case
-        path = None if as_new else session.path
-        if path := path or controls.ask_save_path(self, "Save", session.file_stem, CASE_SUFFIX):
-            work = one_step("Saving", partial(save_case, case, path))
-            self.tasks.start(work, lambda _: session.note_saved(case, path))
+        save(self.session, self, as_new)
 
     def _find(self) -> None:
         if folder := controls.ask_folder(self, "Choose a folder that holds the slides"):
@@ -122,7 +118,7 @@ class FileBar(Page):
         ):
             self.session.take_found(Case(), [])
 
-    def _look_for_copies(self) -> None:
+    def look_for_copies(self) -> None:
         self._copies = abandoned_copies()
         if self._copies:
             time = datetime.fromtimestamp(self._copies[0].stat().st_mtime)
@@ -135,10 +131,10 @@ class FileBar(Page):
         if search := self._read(path):
             self.session.open(search.case, None, search.problems)
             self.session.autosave.adopt(path)
-        self._look_for_copies()
+        self.look_for_copies()
 
     def _discard(self) -> None:
         if confirm(self, "Delete that unsaved work for good?"):
             with self.tasks.reporting():
                 self._copies[0].unlink(missing_ok=True)
-            self._look_for_copies()
+            self.look_for_copies()

@@ -41,9 +41,10 @@ def write_layers(path: str, layer_data: list[LayerData]) -> list[str]:
         if any(entry and entry is viewed.layer.metadata.get(METADATA_KEY) for entry in entries)
     ]
     session = session_of(workspace)
-    section = session.section(selected[0] if len(selected) == 1 else workspace.current)
+    session.require_valid_entries()
+    viewed, section = selected[0] if len(selected) == 1 else workspace.current, None
+    if format_of(Path(path)).holds_one_slide and (section := session.section(viewed)) is None:
+        raise UltraError(f"{viewed.slide.name} is not scored. Score it first.")
     # Never over a file: this may be a script's call, for which no dialog has asked.
-    export_case(
-        session.case, Path(path), section if format_of(Path(path)).holds_one_slide else None
-    )
+    export_case(session.case, Path(path), section)
     return [path]

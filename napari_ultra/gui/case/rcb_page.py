@@ -60,12 +60,9 @@ class RcbPage(QWidget):
             name, unit = _FIELDS[key][:2]
             for column, widget in enumerate((QLabel(name.capitalize()), field, QLabel(unit))):
                 grid.addWidget(widget, line, column)
+            field.textChanged.connect(self._note_problem)
             field.on_edit(partial(self._enter, key))
         grid.setRowStretch(grid.rowCount(), 1)
-
-    @property
-    def problem(self) -> str | None:
-        return next((field.problem for field in self.fields.values() if field.problem), None)
 
     def show_entries(self) -> None:
         for key, field in self.fields.items():
@@ -96,6 +93,10 @@ class RcbPage(QWidget):
             hints["cellularity"] = f"{number} {'accepted' if is_accepted else 'proposed'}"
         for key, hint in hints.items():
             self.fields[key].setPlaceholderText(hint)
+
+    def _note_problem(self) -> None:
+        problems = (field.problem for field in self.fields.values())
+        self._session.typing_problem = next(filter(None, problems), None)
 
     def _enter(self, key: str, value: float | None) -> None:
         self._session.enter(**{key: value})

@@ -7,8 +7,8 @@ from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtGui import QHideEvent, QKeyEvent, QKeySequence, QShowEvent
 from qtpy.QtWidgets import QCheckBox, QListWidget, QWidget
 
-from napari_ultra.case.queue import QueuedTile, review_queue
-from napari_ultra.case.review import Tile, VerdictKind, judge
+from napari_ultra.case.queue import QueuedTile, review_queue, review_status
+from napari_ultra.case.review import Tile, VerdictKind, judge, standing
 from napari_ultra.case.wording import percent
 from napari_ultra.gui.case.adapt_button import AdaptButton
 from napari_ultra.gui.case.fields import NumberField
@@ -92,20 +92,21 @@ class ReviewPage(Page):
             }
         )
         self.entry.textChanged.connect(self._refresh_controls)
-        self.about = label()
+        self.status, self.about = label(), label()
         self.list = QListWidget()
         self.list.setMinimumHeight(44)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         set_tooltip(
             self.list,
             "Suspected foci in an otherwise empty bed come first, then the tiles that the model "
-            "is least sure of. Click one here, or any tile on the slide.",
+            "is least sure of. You can also click any other tile on the slide.",
         )
         self.list.itemClicked.connect(lambda item: self._lead_to(self.queue[self.list.row(item)]))
         self.adapt = AdaptButton(session, tasks)
         for control in (*self._tile_buttons, self.next, self.undo, self.hide_map, self.list):
             control.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.lay_out(
+            self.status,
             self.list,
             row(self.next, self.undo, self.hide_map),
             self.about,
@@ -116,13 +117,15 @@ class ReviewPage(Page):
         )
 
     def refresh(self) -> None:
-        self.queue = review_queue(self.session.case)
+        case = self.session.case
+        self.queue = review_queue(case)
+        self.status.setText(review_status(case, self.queue))
         self.list.clear()
         for queued in self.queue:
             reviewed = queued.section.reviewed
             assert reviewed is not None
             tc = percent(reviewed.tc[queued.tile])
-            self.list.addItem(f"{tc} · {queued.reason} · {queued.section.name}")
+            self.list.addItem(f"{tc} · {queued.reason} · {case.labels[queued.section]}")
         self.adapt.refresh()
         self._refresh_controls()
 
@@ -169,16 +172,19 @@ class ReviewPage(Page):
     def _refresh_controls(self) -> None:
         place, places = self._place, [self._place_of(queued) for queued in self.queue]
         self.list.setCurrentRow(places.index(place) if place and place in places else -1)
-        enable(self.next, None if self.queue else "No scored tile is waiting for review")
+        enable(self.next, None if self.queue else "No tile is waiting for review")
         enable(self.undo, None if self.session.can_undo else "There is no verdict to undo")
         if place is None:
-            self.about.setText("Go to the next tile, or click one on the slide.")
+            self.about.setText(
+                "Press N, or click a tile." if self.queue else "You can click any tile."
+            )
             for control in self._tile_buttons:
                 enable(control, "Go to a tile first")
             return
         viewed, tile = place
-        scores, verdict = viewed.score_map, viewed.verdicts.get(tile)
+        scores = viewed.score_map
         assert scores is not None
+        verdict = standing(scores, viewed.verdicts).get(tile)
         state = TileState(scores.state[tile])
         texts = {
             TileState.SCORED: f"{percent(scores.tc[tile])} "
@@ -232,6 +238,15 @@ class ReviewPage(Page):
             self._passed.clear()
         if waiting := waiting or self.queue:
             self._lead_to(waiting[0])
+        else:
+            self._finish()
+
+    def _finish(self) -> None:
+        """Step back from the last tile, so that one key too many does not change its verdict."""
+        self.workspace.select_tile(None)
+        self._set_map_hidden(False)
+        if section := self.session.section(self.workspace.current):
+            self.workspace.go_to(section.bed_area if section.bed_area.area else section.image_box)
 
     def _lead_to(self, queued: QueuedTile) -> None:
         if place := self._place_of(queued):

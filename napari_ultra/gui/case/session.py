@@ -1,7 +1,8 @@
-"""The case that a viewer is working on. It is every open slide, and outlives the dock."""
+"""The case that a viewer is working on. It holds the open slides, and outlives the dock."""
 
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -10,11 +11,14 @@ from psygnal import Signal
 from qtpy.QtCore import QTimer
 
 from napari_ultra.case.case import Case, Entries
+from napari_ultra.case.case_file import save_case
 from napari_ultra.case.finding import with_slide
-from napari_ultra.case.review import Tile, Verdict
+from napari_ultra.case.review import Tile, Verdict, standing
 from napari_ultra.case.section import Section
 from napari_ultra.errors import UltraError
 from napari_ultra.gui.case.autosave import Autosave
+from napari_ultra.gui.case.saving import may_quit
+from napari_ultra.gui.quitting import ask_before_quitting
 from napari_ultra.gui.viewed import ViewedSlide
 from napari_ultra.gui.workspace import Workspace
 from napari_ultra.scoring import TileGrid
@@ -38,6 +42,7 @@ class _Step:
 class Session:
     changed = Signal()
     replaced = Signal()  # Another case, or none, has taken this one's place.
+    slides_closed = Signal()
     warned = Signal(str)
 
     def __init__(self, workspace: Workspace) -> None:
@@ -47,11 +52,16 @@ class Session:
         # Slides whose files are out of reach. Their scores still count.
         self.missing: list[Section] = []
         self.problems: list[str] = []
+        # What is wrong with an entry that the dock shows. The case has a blank in its place.
+        self.typing_problem: str | None = None
         self.autosave = Autosave(self.warned.emit)
         self._sections: dict[ViewedSlide, Section] = {}
         self._steps: list[_Step] = []
         self._saved = _contents(self.case)
+        # The slides that the entries and the file are about, by fingerprint.
+        self._subjects: set[str] = set()
         self._is_opening = False
+        ask_before_quitting(workspace.viewer, partial(may_quit, self), self._update_autosave)
         workspace.slides_changed.connect(lambda: self._on_slides_changed())
         workspace.current_changed.connect(self._update)
         workspace.outlines_changed.connect(self._update)
@@ -64,6 +74,11 @@ class Session:
         case = self.case
         begun = case.entries != Entries() or any(s.beds or s.verdicts for s in case.sections)
         return (begun or self.path is not None) and _contents(case) != self._saved
+
+    @property
+    def closing_loses_work(self) -> bool:
+        is_worked_on = any(s.outlines or s.score_map for s in self.case.sections)
+        return self.has_unsaved_work or (is_worked_on and self.path is None)
 
     @property
     def file_stem(self) -> str:
@@ -86,11 +101,13 @@ class Session:
 
     def enter(self, **values: Any) -> None:
         self.case = replace(self.case, entries=Entries(**dict(self.case.entries) | values))
+        self._subjects = _fingerprints(self.case)
         self._update()
 
     def give_verdict(self, viewed: ViewedSlide, tile: Tile, verdict: Verdict | None) -> None:
         """None takes a verdict back."""
         assert viewed.score_map is not None
+        viewed.verdicts = standing(viewed.score_map, viewed.verdicts)  # The review begins anew.
         self._steps.append(_Step(viewed, viewed.score_map.grid, tile, viewed.verdicts.get(tile)))
         self._set_verdict(viewed, tile, verdict)
 
@@ -100,10 +117,22 @@ class Session:
         self._set_verdict(step.viewed, step.tile, step.before)
         return step.viewed, step.tile
 
-    def note_saved(self, case: Case, path: Path) -> None:
-        if {s.identity for s in case.sections} <= {s.identity for s in self.case.sections}:
-            self.path, self._saved = path, _contents(case)
-            self._update()
+    def require_valid_entries(self) -> None:
+        if self.typing_problem:
+            raise UltraError(self.typing_problem)
+
+    def save(self, path: Path) -> None:
+        """On the interface's thread, so that nothing can be changed or closed meanwhile."""
+        save_case(self.case, path)
+        self.path, self._saved = path, _contents(self.case)
+        self._subjects = _fingerprints(self.case)
+        self._update()
+
+    def _update_autosave(self) -> None:
+        if self.has_unsaved_work:
+            self.autosave.keep(self.case, self.workspace.scorer.busy)
+        else:
+            self.autosave.discard()
 
     def open(self, case: Case, path: Path | None, problems: list[str]) -> None:
         """Close every slide, and work on `case`. With no `path`, it counts as unsaved."""
@@ -118,6 +147,7 @@ class Session:
             self._is_opening = False
         self._collect()
         self.path, self._saved = path, _contents(self.case if path else Case())
+        self._subjects = _fingerprints(self.case)
         self._update()
         self.replaced.emit()
 
@@ -169,26 +199,36 @@ class Session:
             self._sections.pop(changed, None)
         if self._is_opening:
             return
-        had_slides = bool(self.case.sections)
+        before = self.case
         self._collect()
-        if had_slides and not self.case.sections:
-            # The next slides may be another patient's: they inherit neither entries nor file.
-            self.autosave.abandon()
-            self.case, self.path, self._saved = Case(), None, _contents(Case())
-            self.replaced.emit()
-        elif self.has_unsaved_work:
-            self.autosave.keep(self.case, self.workspace.scorer.busy)
-        else:
-            self.autosave.discard()
+        present = _fingerprints(self.case)
+        if closed := [s for s in before.sections if s.identity.fingerprint not in present]:
+            has_ended = present.isdisjoint(self._subjects or present)
+            if has_ended or any(s.beds or s.verdicts for s in closed):
+                self.autosave.abandon()  # napari cannot undo the deletion of a layer.
+            if has_ended:
+                # The other slides may be another patient's: they inherit neither entries nor file.
+                self.case, self.path = Case(self.case.sections), None
+                self._saved, self._subjects = _contents(Case()), set()
+                self.replaced.emit()
+            self.slides_closed.emit()
+        if self.case.entries != Entries():  # They may have been typed before any slide was open.
+            self._subjects = self._subjects or present
+        self._update_autosave()
         self.changed.emit()
 
     def _collect(self) -> None:
         known = {each: its for each, its in self._sections.items() if its.slide is each.slide}
-        self._sections = {each: known.get(each) or each.section() for each in self.workspace.slides}
+        members = [each for each in self.workspace.slides if not each.only_looked_at]
+        self._sections = {each: known.get(each) or each.section() for each in members}
         self.case = Case((*self._sections.values(), *self.missing), self.case.entries)
-        # A new pixel size or tile size clears a slide's verdicts, and so ends their history.
+        # Verdicts lapse with a new pixel size or tile size, and so does their history.
         grids = {each: its.score_map and its.score_map.grid for each, its in self._sections.items()}
         self._steps = [step for step in self._steps if grids.get(step.viewed) == step.grid]
+
+
+def _fingerprints(case: Case) -> set[str]:
+    return {section.identity.fingerprint for section in case.sections}
 
 
 def _contents(case: Case) -> object:

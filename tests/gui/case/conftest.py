@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QAbstractButton
+from qtpy.QtWidgets import QAbstractButton, QMessageBox
 
 from napari_ultra.case.case import Case
 from napari_ultra.gui.case import autosave
@@ -47,6 +47,18 @@ class Pathologist:
             focused = self.dock.window().focusWidget()
             self.qtbot.keyClick(focused, Qt.Key.Key_Return if key == "\n" else key)
             self.user.settle()
+
+    def will_answer(self, button):
+        """Answer "Save the case?" with Save, Discard or Cancel. Returns what gets asked or told."""
+        texts = []
+
+        def answer(parent, title, text, *buttons):
+            texts.append(text)
+            return getattr(QMessageBox.StandardButton, button)
+
+        for kind in ("question", "warning"):
+            self.user.monkeypatch.setattr(QMessageBox, kind, answer)
+        return texts
 
     def why_not(self, text):
         (button,) = [

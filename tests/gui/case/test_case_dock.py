@@ -6,6 +6,7 @@ from lxml import html
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractButton, QApplication, QLineEdit
 
+from napari_ultra.errors import UltraError
 from napari_ultra.export.marks import VERDICT_MARKS
 from napari_ultra.slides import Outline
 from tests.case.planted import bed, tiles
@@ -54,7 +55,7 @@ def test_a_two_slide_case_from_opening_to_the_report(
     assert titles == ["Regions", "planted.tif", "second.tif", "Corrections"]
 
 
-def test_verdicts_by_keyboard_change_the_means_at_once_and_undo(worked, workspace):
+def test_verdicts_by_keyboard_change_the_means_at_once_and_undo(worked, user, workspace):
     worked.press("Next (N)")
     assert workspace.tile == (0, 3) and not workspace.display.overlay.visible
     worked.keys("x")
@@ -62,7 +63,9 @@ def test_verdicts_by_keyboard_change_the_means_at_once_and_undo(worked, workspac
     worked.keys("150\na")  # Neither a correction, nor taken for consent to the model's value.
     assert workspace.tile == (0, 2) and "from 0 to 100" in worked.dock.review.about.text()
     worked.dock.review.entry.clear()
-    worked.keys("10\na")
+    worked.keys("10\n")
+    user.click(centre(0, 1))
+    worked.keys("a")
     assert "Cellularity 10.0%" in worked.result and "changed after" in worked.result
     kinds = {tile: verdict.kind for tile, verdict in workspace.current.verdicts.items()}
     assert kinds == {(0, 3): "excluded", (0, 2): "corrected", (0, 1): "accepted"}
@@ -92,12 +95,16 @@ def test_keys_typed_after_panning_judge_the_tile_and_spare_the_bed(worked, user,
     assert len(verdicts) == 2
 
 
-def test_the_review_does_not_pass_over_a_tile_that_was_clicked_before(worked, user, workspace):
-    user.click(centre(0, 3))
+def test_the_review_leads_through_its_queue_to_an_end(worked, user, workspace):
+    user.click(centre(0, 3))  # To have clicked a tile is not to have passed it over.
     worked.press("Next (N)")
     assert workspace.tile == (0, 3)
+    assert worked.dock.review.status.text() == "2 tiles to review."  # 0 and 20% are sure enough.
     worked.press("Next (N)")
     assert workspace.tile == (0, 2)
+    worked.keys("a15\na")  # The last key is one too many.
+    assert worked.dock.review.status.text().startswith("Review done")
+    assert workspace.current.verdicts[0, 3].tc == 0.15 and workspace.display.overlay.visible
 
 
 def test_a_clicked_tile_is_corrected_marked_and_counted_in_both_docks(worked, user, workspace):
@@ -138,7 +145,7 @@ def test_two_models_give_no_number_until_the_beds_are_scored_again(
     assert worked.result.startswith(f"Provisional RCB {rcb_of(1.6 / 6):.3f}")
 
 
-def test_a_mistyped_entry_gives_no_number(worked):
+def test_a_mistyped_entry_gives_no_number(worked, viewer, tmp_path):
     for key, wrong, right in (
         ("d1_mm", "2x", "20"),
         ("cellularity", "150", "5 %"),
@@ -148,6 +155,8 @@ def test_a_mistyped_entry_gives_no_number(worked):
         assert worked.result.startswith("No RCB yet")
         for button in ("Copy result", "Report", "Save"):
             assert "must be a" in worked.why_not(button)
+        with pytest.raises(UltraError, match="must be a"):
+            viewer.layers.save(str(tmp_path / "p.case.csv"))
         worked.enter(**{key: right})
     assert worked.result.startswith(f"RCB {rcb_of(0.05):.3f}") and "typed" in worked.result
 

@@ -11,7 +11,7 @@ import tifffile
 from napari_ultra.case.case_file import load_case, save_case
 from napari_ultra.errors import UltraError
 from napari_ultra.gui.case import autosave
-from napari_ultra.slides import write_slide
+from napari_ultra.slides import open_slide, write_slide
 from tests.case.planted import bed, section
 from tests.gui.planted import planted_pixels
 
@@ -41,15 +41,21 @@ def test_a_dropped_case_is_as_it_was_without_scoring(worked, saved, user, worksp
     assert workspace.display.overlay.visible
 
 
-def test_unsaved_work_survives_a_refusal_and_a_bad_file(worked, saved, user, tmp_path):
+def test_unsaved_work_survives_a_refusal_a_bad_file_and_its_own_reopening(
+    worked, saved, user, tmp_path
+):
     worked.enter(d1_mm="33")
     result = worked.result
-    user.will_answer(False)
+    worked.will_answer("Cancel")
     user.drop(saved)
-    user.will_answer(True)
+    worked.will_answer("Discard")
     (tmp_path / "bad.ultracase").write_text("no zip")
     user.drop(tmp_path / "bad.ultracase")
     assert "damaged" in worked.dock.tasks.message.text() and worked.result == result
+
+    worked.will_answer("Save")
+    user.drop(saved)  # It is saved over as it is opened.
+    assert worked.dock.session.case.entries.d1_mm == load_case(saved).entries.d1_mm == 33
 
 
 @pytest.mark.parametrize("by_search", [True, False])
@@ -99,7 +105,7 @@ def test_autosave_recovers_from_a_crash(worked, monkeypatch, tmp_path):
     assert autosave.abandoned_copies() == [], "a living window's copy is not offered"
     # All that a crash leaves is the copy, which nobody holds.
     shutil.copy(next(folder.glob("*.ultracase")), folder / "crashed.ultracase")
-    worked.user.will_answer(True)
+    worked.will_answer("Discard")
     worked.press("New")
     worked.press("Recover")
     assert worked.result == result and worked.dock.files.state.text() == "Not saved"
@@ -108,15 +114,59 @@ def test_autosave_recovers_from_a_crash(worked, monkeypatch, tmp_path):
 
 
 def test_the_next_patient_inherits_neither_entries_nor_file(
-    worked, saved, user, viewer, second_path
+    worked, saved, user, viewer, workspace, second_path
 ):
     worked.enter(nodes="3")
-    viewer.layers.clear()
-    user.settle()
+    first = workspace.current
     user.drop(second_path)
+    viewer.layers.remove(first.layer)
+    user.settle()
     assert worked.dock.rcb.fields["nodes"].text() == "" and worked.dock.session.path is None
     (copy,) = autosave.abandoned_copies()
     assert load_case(copy).entries.nodes == 3
+
+
+def test_a_slide_deleted_by_mistake_can_be_recovered(worked, user, viewer, workspace, second_path):
+    user.drop(second_path)
+    workspace.set_outlines(workspace.current, [bed(0, 0, 2, 1)])
+    worked.press("Score beds")
+    result = worked.result
+    viewer.layers.remove(workspace.current.layer)
+    assert worked.result != result and worked.dock.rcb.fields["d1_mm"].text() == "20"
+    worked.will_answer("Discard")
+    worked.press("Recover")
+    assert worked.result == result
+    viewer.layers.clear()
+    assert worked.result.startswith("No RCB yet") and worked.dock.rcb.fields["d1_mm"].text() == ""
+
+
+def test_quitting_asks_about_unsaved_work_and_then_leaves_it_to_napari(worked, user, tmp_path):
+    window, handed_on = worked.dock.window(), []
+
+    def refuse(event):  # As when napari's own question is cancelled. All tests share the window.
+        handed_on.append(True)
+        event.ignore()
+
+    user.monkeypatch.setattr(window, "closeEvent", refuse)
+    user.monkeypatch.setattr(autosave, "DELAY_S", 0)
+    worked.will_answer("Cancel")
+    window.close()
+    assert not handed_on
+    worked.will_answer("Discard")
+    window.close()
+    assert len(handed_on) == 1
+    copies = autosave.autosave_folder().glob
+    worked.qtbot.waitUntil(lambda: any(copies("[!.]*.ultracase")), timeout=30_000)
+    told = worked.will_answer("Save")
+    user.will_choose(tmp_path / "planted.tif" / "not a folder")
+    window.close()
+    assert "The case was not saved" in told[1] and len(handed_on) == 1
+    asked = worked.will_answer("Save")
+    user.will_choose(tmp_path / "p")
+    window.close()
+    window.close()
+    assert (len(asked), len(handed_on)) == (1, 3) and not any(copies("*"))
+    assert load_case(tmp_path / "p.ultracase").entries.d1_mm == 20
 
 
 def test_save_layers_exports_the_reviewed_map(worked, saved, viewer, tmp_path):
@@ -153,9 +203,23 @@ sys.stdin.read()
 def test_a_copy_is_offered_once_its_process_is_dead(tmp_path, monkeypatch):
     monkeypatch.setenv(autosave.FOLDER_VARIABLE, str(tmp_path))
     (tmp_path / "a.ultracase").touch()
+    draft = tmp_path / ".draft-0123abcd-a.ultracase"
+    draft.touch()
     command = [sys.executable, "-c", HOLDER, tmp_path / "a.lock"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         assert holder.stdout.readline().strip() == b"True"
-        assert autosave.abandoned_copies() == []
+        assert autosave.abandoned_copies() == [] and draft.exists()
         holder.kill()
-    assert autosave.abandoned_copies() == [tmp_path / "a.ultracase"]
+    assert autosave.abandoned_copies() == [tmp_path / "a.ultracase"] and not draft.exists()
+
+
+def test_a_previewed_slide_is_neither_saved_nor_exported_as_another(
+    worked, viewer, workspace, second_path, tmp_path
+):
+    workspace.preview(open_slide(second_path))
+    worked.press("Save", tmp_path / "p")
+    assert [each.name for each in load_case(tmp_path / "p.ultracase").sections] == ["planted.tif"]
+    with pytest.raises(UltraError, match=r"second\.tif is not scored"):
+        viewer.layers.save(str(tmp_path / "m.ome.tif"), selected=True, plugin="napari-ultra")
+    workspace.set_outlines(workspace.current, [bed(0, 0, 2, 1)])
+    assert "not fully scored" in worked.result
