@@ -1,10 +1,11 @@
 """The colours of every map, on screen and in files. They suit colour-blind readers."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.colors import LinearSegmentedColormap, to_rgba
+from matplotlib.colors import Colormap, LinearSegmentedColormap, to_rgba
 
 from napari_ultra.scoring import ScoreMap, TileState
 from napari_ultra.slides import Outline
@@ -31,12 +32,7 @@ class ColourScale:
 
     def rgba(self, values: np.ndarray) -> np.ndarray:
         """(...) -> uint8 (..., 4). NaN is transparent, so that it never looks like a value."""
-        colormap = (
-            colormaps[self.colormap]
-            if isinstance(self.colormap, str)
-            else LinearSegmentedColormap.from_list(self.title, self.colormap)
-        )
-        colours = colormap(np.interp(values, self.ticks, self._tick_places), bytes=True)
+        colours = self._colormap(np.interp(values, self.ticks, self._tick_places), bytes=True)
         colours[np.isnan(values)] = 0
         return colours
 
@@ -50,6 +46,12 @@ class ColourScale:
     def bar(self, steps: int = 256) -> np.ndarray:
         """`over_tissue` from the first tick to the last, uint8 (steps, 4)."""
         return self.over_tissue(np.interp(np.linspace(0, 1, steps), self._tick_places, self.ticks))
+
+    @cached_property
+    def _colormap(self) -> Colormap:
+        if isinstance(self.colormap, str):
+            return colormaps[self.colormap]
+        return LinearSegmentedColormap.from_list(self.title, self.colormap)
 
     @property
     def _tick_places(self) -> np.ndarray:

@@ -7,6 +7,7 @@ from pathlib import Path
 import napari
 from qtpy.QtWidgets import QApplication
 
+from napari_ultra.gui.case.autosave import abandoned_copies
 from napari_ultra.gui.cellularity_dock import CellularityDock
 from napari_ultra.gui.dropping import DropOpener
 from napari_ultra.gui.reader import open_path
@@ -26,6 +27,8 @@ def open_viewer(paths: Sequence[Path] = ()) -> napari.Viewer:
         raise
     DropOpener(viewer)
     arrange_docks(viewer)
+    if not paths and abandoned_copies():
+        show_dock(viewer, "Case")  # It offers to recover them.
     QApplication.processEvents()
     if workspace.current is not None:  # Only now has the canvas its size.
         workspace.go_to(workspace.current.image_box, share=0.95)

@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QComboBox, QSizePolicy, QSlider
 
 from napari_ultra.export.colours import CELLULARITY, OVERLAY_OPACITY, UNCERTAINTY
 from napari_ultra.gui import controls
+from napari_ultra.gui.case.session import session_of
 from napari_ultra.gui.controls import button, enable, heading, label, row, set_tooltip
 from napari_ultra.gui.dock import Dock
 from napari_ultra.gui.outline_panel import OutlinePanel
@@ -30,6 +31,7 @@ class CellularityDock(Dock):
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__(napari_viewer)
         workspace = self.workspace
+        session_of(workspace)  # It autosaves, and asks about unsaved work on quitting.
         self.slide_panel = SlidePanel(workspace, self.tasks)
         self.body.addWidget(self.slide_panel)
         self.outline_panel = OutlinePanel(workspace, self.tasks)
@@ -133,8 +135,7 @@ class CellularityDock(Dock):
         if not self.tasks.busy:
             self.tasks.say("")
         self.slide_panel.refresh()
-        if self.slide_panel.refusal is None:
-            self.workspace.display.overlay.prepare()
+        self.workspace.display.prepare()
         self._refresh()
 
     def _on_layer_added(self) -> None:

@@ -4,9 +4,11 @@ from typing import TYPE_CHECKING
 
 import shapely
 
+from napari_ultra.errors import UltraError
 from napari_ultra.export.colours import CELLULARITY, ColourScale, map_colours
 from napari_ultra.gui.overlay import GridOverlay, Marks
 from napari_ultra.gui.viewed import ViewedSlide
+from napari_ultra.scoring import new_score_map
 
 if TYPE_CHECKING:
     from napari_ultra.gui.workspace import Workspace
@@ -33,6 +35,18 @@ class MapDisplay:
         self.scale, self._wants_front = scale or self.scale, True
         self._redraw()
 
+    def prepare(self) -> None:
+        """Lay the blank grid of a slide that has no map, so that its first tiles show quickly."""
+        viewed = self._workspace.current
+        if viewed is None or viewed.score_map is not None:
+            return
+        try:
+            grid = new_score_map(viewed.slide, self._workspace.model).grid
+        except UltraError:
+            self.overlay.clear()
+        else:
+            self.overlay.show_blank(grid.shape, (grid.tile_width_px, grid.tile_height_px))
+
     def _on_changed(self, viewed: ViewedSlide) -> None:
         if viewed is self._workspace.current:
             self._redraw()
@@ -41,7 +55,8 @@ class MapDisplay:
         viewed = self._workspace.current
         score_map = viewed.reviewed_map() if viewed else None
         if score_map is None:
-            self.overlay.clear()
+            if self.overlay.layer is not None:
+                self.prepare()
         elif self._wants_front or self.overlay.layer is not None:
             colours, keys = map_colours(score_map, self.scale)
             cell_px = score_map.grid.tile_width_px, score_map.grid.tile_height_px

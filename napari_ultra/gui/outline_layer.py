@@ -5,7 +5,7 @@ Each ring of an outline is a shape. The feature `outline` ties an outline's ring
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
@@ -23,6 +23,9 @@ _ELLIPSE_CORNERS = 256
 _AREA_SHAPES = ("polygon", "rectangle", "ellipse")
 # napari keeps vertices in single precision.
 _UNMOVED_PX = 0.05
+_NAME_PT = 9
+# The room that one letter takes on the screen: height, width.
+_LETTER_PX = (16, 8)
 
 
 @dataclass
@@ -33,6 +36,7 @@ class Ledger:
     outlines: dict[int, Outline] = field(default_factory=dict)
     next_class: str = ""
     draws_one: bool = False  # A button chose the tool, so put it down after one shape.
+    shows_names: bool = False  # Not in a layer of someone else's, which may have its own text.
 
 
 def outline_layer_data(outlines: Sequence[Outline], slide_layer: Image | None) -> LayerData:
@@ -44,14 +48,19 @@ def outline_layer_data(outlines: Sequence[Outline], slide_layer: Image | None) -
             f"These outlines have {len(rings):,} parts, and the viewer edits up to {MAX_SHAPES:,}. "
             "Export fewer annotations, or score them with `napari-ultra score --regions`."
         )
-    ledger = Ledger(len(rings), dict(enumerate(outlines)))
+    ledger = Ledger(len(rings), dict(enumerate(outlines)), shows_names=True)
     keys, holes = [key for key, _, _ in rings], [hole for _, hole, _ in rings]
     settings = {
         "name": "Outlines",
         "ndim": 2,
         "shape_type": "polygon",
-        "features": _features(ledger, keys, holes),
-        "text": {"string": "label", "anchor": "upper_left", "color": OUTLINE_COLOUR, "size": 9},
+        "features": _features(keys, holes),
+        "text": {
+            "string": {"constant": ""},
+            "anchor": "upper_left",
+            "color": OUTLINE_COLOUR,
+            "size": _NAME_PT,
+        },
         "edge_color": [outline_colour(outlines[key]) for key in keys] or OUTLINE_COLOUR,
         "face_color": "transparent",
         "opacity": 1,
@@ -66,7 +75,7 @@ def adopt(layer: Shapes) -> None:
     ledger = layer.metadata.get(METADATA_KEY)
     # A duplicated layer must not share the ledger of the first.
     layer.metadata[METADATA_KEY] = (
-        Ledger(ledger.shapes, dict(ledger.outlines)) if isinstance(ledger, Ledger) else Ledger()
+        replace(ledger, outlines=dict(ledger.outlines)) if isinstance(ledger, Ledger) else Ledger()
     )
     if not layer.nshapes:
         layer.current_face_color = "transparent"
@@ -93,6 +102,27 @@ def shapes_named(layer: Shapes, name: str) -> set[int]:
     return {index for index, key in enumerate(keys) if outlines[int(key)].name == name}
 
 
+def show_names(layer: Shapes, zoom: float) -> None:
+    """Name each outline at its corner, unless that would cover the name of a larger one."""
+    ledger = layer.metadata[METADATA_KEY]
+    keys = layer.features.get("outline", ())
+    # The counts differ while a shape is being drawn.
+    if not (ledger.shows_names and 0 < len(keys) == ledger.shapes):
+        return
+    shapes = layer.data
+    firsts = np.unique(keys, return_index=True)[1]
+    firsts = sorted(firsts, key=lambda index: -np.ptp(shapes[index], axis=0).prod())
+    names = [ledger.outlines[key].name for key in np.asarray(keys, int)[firsts]]
+    low = data_to_world(layer, np.array([shapes[index].min(axis=0) for index in firsts])) * zoom
+    high = low + np.array([(1, len(name)) for name in names]) * _LETTER_PX
+    texts, shown = [""] * len(keys), np.zeros(len(firsts), bool)
+    for at, index in enumerate(firsts):
+        if not ((low[shown] < high[at]) & (low[at] < high[shown])).all(axis=1).any():
+            texts[index], shown[at] = names[at], True
+    if texts != np.atleast_1d(layer.text.values).tolist():
+        layer.text.string = texts
+
+
 def note_removal(layer: Shapes, indices: Sequence[int]) -> None:
     ledger = layer.metadata[METADATA_KEY]
     ledger.shapes -= sum(index < ledger.shapes for index in indices)
@@ -115,7 +145,7 @@ def read_layer(layer: Shapes, slide_layer: Image, taken_names: set[str]) -> list
     ledger.shapes = layer.nshapes
     if known < layer.nshapes:
         ledger.next_class = ""
-        layer.features = layer.features.assign(**_features(ledger, keys, holes))
+        layer.features = layer.features.assign(**_features(keys, holes))
         layer.edge_color = [outline_colour(ledger.outlines[key]) for key in keys]
 
     rings: dict[int, list[tuple[bool, np.ndarray]]] = {}
@@ -160,13 +190,5 @@ def _rings(outline: Outline) -> Iterator[tuple[bool, np.ndarray]]:
             yield index > 0, shapely.get_coordinates(ring)[:-1]
 
 
-def _features(ledger: Ledger, keys: list[int], holes: list[bool]) -> dict[str, Any]:
-    labels = [
-        "" if index and keys[index - 1] == key else ledger.outlines[key].name
-        for index, key in enumerate(keys)
-    ]
-    return {
-        "outline": np.array(keys, int),
-        "hole": np.array(holes, bool),
-        "label": np.array(labels, object),
-    }
+def _features(keys: list[int], holes: list[bool]) -> dict[str, np.ndarray]:
+    return {"outline": np.array(keys, int), "hole": np.array(holes, bool)}

@@ -1,10 +1,10 @@
-"""Buttons to draw, edit and delete outlines."""
+"""Buttons to draw, edit and delete outlines, and to undo that."""
 
 from functools import partial
 
-from qtpy.QtWidgets import QComboBox, QGridLayout, QWidget
+from qtpy.QtWidgets import QComboBox, QVBoxLayout, QWidget
 
-from napari_ultra.gui.controls import button, enable, heading, set_tooltip
+from napari_ultra.gui.controls import button, enable, heading, row, set_tooltip
 from napari_ultra.gui.outline_layer import shapes_named
 from napari_ultra.gui.tasks import TaskPanel
 from napari_ultra.gui.workspace import Workspace
@@ -38,12 +38,12 @@ class OutlinePanel(QWidget):
         self._edit = button("Edit", "Move the corners of outlines", self._toggle_editing)
         self._edit.setCheckable(True)
         self._delete = button("Delete", "Delete the outline selected in the table", self._remove)
-        layout = QGridLayout(self)
+        self._undo = button("Undo", "Undo the last change to this slide's outlines", self._go_back)
+        layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(4)
-        cells = (heading("Outline"), self._draw, self._exclude, self.tool, self._edit, self._delete)
-        for index, widget in enumerate(cells):
-            layout.addWidget(widget, *divmod(index, 3))
+        layout.addWidget(row(heading("Outline"), self.tool, self._draw))
+        layout.addWidget(row(self._exclude, self._edit, self._delete, self._undo))
 
     def refresh(self) -> None:
         viewed, region = self._workspace.current, self._workspace.region
@@ -51,6 +51,8 @@ class OutlinePanel(QWidget):
             enable(control, None if viewed else "Open a slide first")
         enable(self._edit, None if viewed and viewed.outlines else "Draw an outline first")
         enable(self._delete, None if region and region.drawn else "Select an outline in the table")
+        has_history = viewed is not None and len(viewed.outline_history) > 1
+        enable(self._undo, None if has_history else "No outline has been changed")
         active = self._workspace.viewer.layers.selection.active
         self._edit.setChecked(active is not None and active.mode == _EDITING)
 
@@ -71,6 +73,11 @@ class OutlinePanel(QWidget):
         self._tasks.say(
             "Click an outline and drag its corners, then click Edit again." if is_on else ""
         )
+
+    def _go_back(self) -> None:
+        assert self._workspace.current is not None
+        self._workspace.select_region(0)
+        self._workspace.outlining.undo(self._workspace.current)
 
     def _remove(self) -> None:
         viewed, region = self._workspace.current, self._workspace.region

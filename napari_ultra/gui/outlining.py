@@ -25,6 +25,7 @@ class Outlining:
         self._workspace = workspace
         self._layers = workspace.viewer.layers
         workspace.viewer.scene.camera.events.zoom.connect(self._fit_lines)
+        workspace.outlines_changed.connect(_remember, priority=1)
         workspace.viewer.mouse_drag_callbacks.append(_bring_corner_to_click)
 
     def take(self, layer: Shapes, viewed: ViewedSlide) -> None:
@@ -51,6 +52,10 @@ class Outlining:
             self.release(old, viewed)
         self.take(layer, viewed)
         self._layers.append(layer)
+
+    def undo(self, viewed: ViewedSlide) -> None:
+        viewed.outline_history.pop()
+        self.replace(viewed, viewed.outline_history[-1])
 
     def activate(self, viewed: ViewedSlide, holding: Outline | None = None) -> Shapes:
         """Hand the mouse to the layer that holds an outline, or else to the slide's last."""
@@ -89,6 +94,12 @@ class Outlining:
         current = self._workspace.current
         for layer in current.outline_layers if current else ():
             fit_line_width(layer, self._workspace.viewer)
+            outline_layer.show_names(layer, self._workspace.viewer.scene.camera.zoom)
+
+
+def _remember(viewed: ViewedSlide) -> None:
+    if viewed.outlines != viewed.outline_history[-1]:
+        viewed.outline_history.append(viewed.outlines)
 
 
 def _bring_corner_to_click(viewer: Viewer, event: Any) -> None:

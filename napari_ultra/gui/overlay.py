@@ -1,5 +1,6 @@
 """Layers that docks draw over the current slide: a grid of colours, and lines."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -93,21 +94,12 @@ class GridOverlay(_Decorator):
         super().__init__(workspace, name)
         self.legend = Legend(canvas_widget(workspace.viewer))
         self._drawn: object = None  # The shape and cell size on show, if any.
+        self._is_blank = True
         workspace.viewer.layers.events.removed.connect(self._on_removed)
 
     @property
     def visible(self) -> bool:
         return self.layer is not None and self.layer.visible
-
-    def prepare(self) -> None:
-        """Make the layer ahead of time, blank: napari is slow to add one and to draw it first."""
-        viewed, layers = self._workspace.current, self._workspace.viewer.layers
-        if self.layer is None and viewed is not None and viewed.layer in layers:
-            look = {"contrast_limits": (0, 255), "opacity": OVERLAY_OPACITY}
-            layer = Image(_BLANK, rgb=True, **look, **placement(viewed.layer))
-            layer.visible = not any(other.visible for other in self._other_grids())
-            layer.events.visible.connect(self._on_visible)
-            self._insert(layer, layers.index(viewed.layer) + 1)
 
     def show(
         self,
@@ -121,38 +113,53 @@ class GridOverlay(_Decorator):
 
         `keys` are the legend's (colour, meaning) for cells that hold no value.
         """
+        if self._draw(colours, cell_px):
+            self._is_blank = False
+            self.legend.describe(scale, keys)
+            if to_front and not self.visible:
+                self.layer.visible = True
+            self.legend.setVisible(self.visible)
+
+    def show_blank(self, shape: tuple[int, int], cell_px: tuple[float, float]) -> None:
+        """Lay clear cells ahead of time: napari is slow to add, size and place a layer."""
+        if not self._is_blank or self._drawn != (shape, cell_px):
+            self._draw(np.zeros((*shape, 4), np.uint8), cell_px)
+        self._is_blank = True
+        self.legend.hide()
+
+    def clear(self) -> None:
+        self._drawn, self._is_blank = None, True
+        self.legend.hide()
+        if self.layer is not None and self.layer.data is not _BLANK:
+            self.layer.data = _BLANK
+
+    def _draw(self, colours: np.ndarray, cell_px: tuple[float, float]) -> bool:
+        """False if there is no slide to draw on."""
         viewed, layers = self._workspace.current, self._workspace.viewer.layers
         if viewed is None or viewed.layer not in layers:
-            return
+            return False
         fine = int(np.clip(np.sqrt(_OVERLAY_PIXELS / colours[..., 0].size), 1, 256))
         step_x, step_y = cell_px[0] / fine, cell_px[1] / fine
-        rows, cols = np.maximum(
-            np.ceil(
-                [viewed.slide.height_px / step_y - 1e-6, viewed.slide.width_px / step_x - 1e-6]
-            ),
-            1,
-        ).astype(int)
+        rows = max(math.ceil(viewed.slide.height_px / step_y - 1e-6), 1)
+        cols = max(math.ceil(viewed.slide.width_px / step_x - 1e-6), 1)
         pixels = colours.repeat(fine, axis=1)[:, :cols].repeat(fine, axis=0)[:rows]
-        self.legend.describe(scale, keys)
-        self.prepare()
-        if self._drawn == (pixels.shape, cell_px):
+        place = placement(viewed.layer, (step_x, step_y), (step_x / 2, step_y / 2))
+        if self.layer is None:
+            look = {"contrast_limits": (0, 255), "opacity": OVERLAY_OPACITY}
+            layer = Image(pixels, rgb=True, **look, **place)
+            layer.visible = not any(other.visible for other in self._other_grids())
+            layer.events.visible.connect(self._on_visible)
+            self._insert(layer, layers.index(viewed.layer) + 1)
+        elif self._drawn == (colours.shape[:2], cell_px):
             # New data would make napari work out the extent of every layer again.
             self.layer.data[:] = pixels
             self.layer.refresh(extent=False, thumbnail=not self._workspace.scorer.busy)
         else:
-            self.layer.data, self._drawn = pixels, (pixels.shape, cell_px)
-            first_px = step_x / 2, step_y / 2
-            apply_settings(self.layer, placement(viewed.layer, (step_x, step_y), first_px))
+            self.layer.data = pixels
+            apply_settings(self.layer, place)
             self._keep_above_slide()
-        if to_front and not self.visible:
-            self.layer.visible = True
-        self.legend.setVisible(self.visible)
-
-    def clear(self) -> None:
-        self._drawn = None
-        self.legend.hide()
-        if self.layer is not None and self.layer.data is not _BLANK:
-            self.layer.data = _BLANK
+        self._drawn = colours.shape[:2], cell_px
+        return True
 
     def _other_grids(self) -> list[Image]:
         return [
@@ -166,12 +173,13 @@ class GridOverlay(_Decorator):
     def _on_visible(self) -> None:
         for layer in self._other_grids() if self.visible else ():
             layer.visible = False
-        self.legend.setVisible(self.visible and self._drawn is not None)
+        self.legend.setVisible(self.visible and not self._is_blank)
         self.visibility_changed.emit()
 
     def _on_removed(self, event: Any) -> None:
         if event.value is self._layer:
-            self._layer = self._drawn = None
+            self._layer = None
+            self.clear()
             self._on_visible()
 
 

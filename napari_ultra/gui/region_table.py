@@ -13,6 +13,7 @@ from napari_ultra.gui.viewed import Region
 from napari_ultra.gui.wording import mean_text
 from napari_ultra.gui.workspace import Workspace
 from napari_ultra.scoring import RegionScore, ScoreMap
+from napari_ultra.scoring.regions import outlined_area
 
 _COLUMNS = {
     "Region": "Double-click a name to change it",
@@ -59,9 +60,18 @@ class RegionRows(QAbstractTableModel):
     def cells(self, row: int) -> list[str]:
         region, score = self.regions[row], self.score(row)
         if score is None:
-            return [region.name, "left out" if region.is_exclusion else "–", "", ""]
+            return [region.name, "left out" if region.is_exclusion else "–", self._area(region), ""]
         area_mm2, coverage = kept_area(score)
         return [region.name, mean_text(score), f"{area_mm2:.2f}", share_scored(coverage)]
+
+    def _area(self, region: Region) -> str:
+        """Known from the outlines alone, before anything is scored."""
+        viewed = self._workspace.current
+        area = region.drawn.geometry if region.is_exclusion and region.drawn else None
+        area = area or outlined_area(region.outlines)
+        if area is None or viewed is None or viewed.slide.um_per_px is None:
+            return ""
+        return f"{area.intersection(viewed.image_box).area * viewed.slide.um_per_px**2 / 1e6:.2f}"
 
     def rowCount(self, parent: QModelIndex = _NO_PARENT) -> int:
         return len(self.regions)

@@ -7,9 +7,11 @@ from napari import Viewer
 from napari.layers import Image
 
 from napari_ultra.errors import UltraError
+from napari_ultra.gui.controls import confirm
 from napari_ultra.gui.outline_layer import outline_layer_data
 from napari_ultra.gui.slide_layer import LayerData, slide_layer_data
-from napari_ultra.gui.window import show_dock
+from napari_ultra.gui.viewed import ViewedSlide
+from napari_ultra.gui.window import canvas_widget, show_dock
 from napari_ultra.gui.workspace import workspace_of
 from napari_ultra.scoring import ScoreMap, load_result, result_slide_path
 from napari_ultra.slides import Slide, open_slide, read_outlines
@@ -37,6 +39,8 @@ def result_layers(viewer: Viewer | None, path: Path) -> list[LayerData]:
         show_dock(viewer, "Cellularity")
         workspace = workspace_of(viewer)
         if viewed := workspace.find(slide.fingerprint):
+            if not _may_replace(viewer, viewed, score_map):
+                return []
             added = [outline for outline in score_map.outlines if outline not in viewed.outlines]
             workspace.add(slide, score_map, [*viewed.outlines, *added] if added else ())
             return []
@@ -44,6 +48,18 @@ def result_layers(viewer: Viewer | None, path: Path) -> list[LayerData]:
     if score_map.outlines:
         layers.append(outline_layer_data(score_map.outlines, Image(layers[0][0], **layers[0][1])))
     return layers
+
+
+def _may_replace(viewer: Viewer, viewed: ViewedSlide, score_map: ScoreMap) -> bool:
+    """Ask only if scores would be lost."""
+    present = viewed.score_map
+    if present is None or not present.curves:
+        return True
+    is_alike = present.model == score_map.model and present.grid == score_map.grid
+    if is_alike and present.curves.copy().keys() <= score_map.curves.keys():
+        return True
+    question = f"{viewed.slide.name} has scores that this result lacks. Replace them with it?"
+    return confirm(canvas_widget(viewer), question)
 
 
 def _slide_of_result(viewer: Viewer | None, path: Path, score_map: ScoreMap) -> Slide:

@@ -39,6 +39,8 @@ class ViewedSlide:
     verdicts: dict[Tile, Verdict] = field(default_factory=dict)
     outline_layers: dict[Shapes, list[Outline]] = field(default_factory=dict)
     scored_view: Region | None = None
+    # Each state of the outlines, the present one last.
+    outline_history: list[tuple[Outline, ...]] = field(default_factory=lambda: [()])
     # Shown for a MIL bag. It is no part of the case until the user opens, outlines or scores it.
     only_looked_at: bool = False
 

@@ -123,7 +123,11 @@ class Workspace:
                 self._set_slide(viewed, slide)
                 self.set_scores(viewed, score_map)
         if outlines:
+            had_none = not viewed.outlines
             self.set_outlines(viewed, outlines)
+            if had_none:  # Stored outlines are where undoing ends.
+                viewed.outline_history = [viewed.outlines]
+                self.outlines_changed.emit(viewed)
         return viewed
 
     def preview(self, slide: Slide) -> ViewedSlide:

@@ -169,3 +169,45 @@ def test_too_many_outlines_are_refused_and_the_old_ones_kept(workspace, dock):
     with pytest.raises(UltraError, match="2,000"):
         workspace.set_outlines(workspace.current, [ring] * MAX_SHAPES)
     assert workspace.current.outlines == (ring,)
+
+
+def test_undo_goes_back_through_drawing_and_deleting(user, workspace, dock):
+    viewed = workspace.current
+    dock.outline_panel.tool.setCurrentText("Rectangle")
+    states = [()]
+    for corners in ([(100, 100), (400, 400)], [(500, 100), (900, 400)]):
+        user.press(dock, "Draw")
+        user.drag(*corners)
+        states.append(viewed.outlines)
+    user.click_row(dock, "Region 1")
+    user.press(dock, "Delete")
+    states.append(viewed.outlines)
+    user.viewer.layers.remove("Outlines")
+    user.settle()
+    assert [len(state) for state in (*states, viewed.outlines)] == [0, 1, 2, 1, 0]
+    for state in reversed(states):
+        user.press(dock, "Undo")
+        assert viewed.outlines == state
+    assert not user.button(dock, "Undo").isEnabled()
+
+
+def test_an_outline_has_its_area_before_it_is_scored(user, workspace, dock):
+    bed = Outline("bed", shapely.box(-500, 0, 1000, 500))
+    workspace.set_outlines(
+        workspace.current, [bed, Outline("ink", shapely.box(0, 0, 400, 500), "Exclude")]
+    )
+    assert user.table(dock) == {"bed": ["–", "0.30", ""], "ink": ["left out", "0.20", ""]}
+
+
+def test_a_name_gives_way_to_a_larger_outlines_until_there_is_room(user, workspace, dock):
+    boxes = {
+        "focus": (110, 105, 200, 200),
+        "bed": (100, 100, 700, 500),
+        "far": (800, 600, 900, 700),
+    }
+    outlines = [Outline(name, shapely.box(*box)) for name, box in boxes.items()]
+    workspace.set_outlines(workspace.current, outlines)
+    text = user.viewer.layers["Outlines"].text
+    assert list(text.values) == ["", "bed", "far"]
+    workspace.go_to(shapely.box(90, 90, 130, 130))
+    assert list(text.values) == ["focus", "bed", "far"]

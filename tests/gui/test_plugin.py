@@ -104,6 +104,18 @@ def test_a_result_reopens_without_scoring(user, scored_dock, runtime, result):
     assert runtime.tiles == 10
 
 
+@pytest.mark.parametrize(("yes", "tiles"), [(False, 10), (True, 4)])
+def test_a_result_replaces_more_scores_only_on_the_users_word(
+    user, workspace, scored_dock, planted_path, tmp_path, yes, tiles
+):
+    partial = workspace.current.score_map.copy()
+    partial.set_pending(np.arange(12).reshape(3, 4) >= 4)
+    save_result(partial, tmp_path / "result", planted_path)
+    user.will_answer(yes)
+    user.drop(tmp_path / "result")
+    assert len(workspace.current.score_map.curves) == tiles
+
+
 def test_the_folder_of_a_run_opens_its_one_result_or_asks_for_one(
     user, scored_dock, result, tmp_path
 ):
