@@ -23,11 +23,13 @@ def draw_pairwise(figure: Figure, study: Study, classifier: str, split: int) -> 
     colours = colormaps["viridis"].with_extremes(bad=_UNDEFINED_COLOUR)
     panels = figure.subplots(1, 2, sharey=True)
     end = study.settings.refits + 0.5
+    extent = (0.5, end, end, 0.5)
     pairs = study.splits[split].differing_pairs
     for axes, name, matrix in zip(
         panels, ("S", "S+"), study.pairwise(classifier, split), strict=True
     ):
-        image = axes.imshow(matrix, colours, vmin=0, vmax=1, extent=(0.5, end, end, 0.5))
+        # With square cells, the layout lets the titles collide in a narrow dock.
+        image = axes.imshow(matrix, colours, aspect="auto", vmin=0, vmax=1, extent=extent)
         defined = matrix[pairs & ~np.isnan(matrix)]
         axes.set_title(
             f"{name}: mean {defined.mean():.2f}" if len(defined) else f"{name}: undefined"

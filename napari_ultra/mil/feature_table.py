@@ -6,7 +6,6 @@ Such a table can hold millions of cells and no header, so it is streamed here, a
 
 import csv
 import gzip
-import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -20,6 +19,7 @@ from napari_ultra.errors import UltraError
 from napari_ultra.mil.bags import MAX_FEATURES, Bag, BagSet, check_size
 from napari_ultra.mil.labels import LABEL_COLUMNS, known_label, read_labels
 from napari_ultra.progress import Progress, Work
+from napari_ultra.tables import column_name
 from napari_ultra.ultra.labels import PATIENT_COLUMNS
 
 MAX_FILE_GB = 4
@@ -130,7 +130,7 @@ def _read_rows(path: Path, records: Iterator[Record]) -> Work[dict[str, _Rows]]:
 def _find_layout(path: Path, records: Iterator[Record]) -> tuple[_Layout, Iterator[Record]]:
     """Pass over titles, up to a header or the first row of data."""
     for line, cells in islice(records, _HEAD_LINES):
-        names = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
+        names = [column_name(cell.strip()) for cell in cells]
         label, bag, patient = (
             next((names.index(name) for name in choices if name in names), None)
             for choices in _ROLES

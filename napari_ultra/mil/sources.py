@@ -13,7 +13,7 @@ from napari_ultra.mil.feature_table import BAG_COLUMNS
 from napari_ultra.mil.labels import LABEL_COLUMNS, known_label, label_in_file_name, read_labels
 from napari_ultra.scoring.finding import find_slides
 from napari_ultra.slides import Slide, open_slide
-from napari_ultra.tables import Row, read_table
+from napari_ultra.tables import Row, column_name, read_table
 from napari_ultra.ultra.labels import PATIENT_COLUMNS
 
 _FILE_COLUMNS = ("file", "slide", "image", "path", "filename", "file_name")
@@ -76,10 +76,10 @@ def is_slide_list(path: Path) -> bool:
     """Whether a header near the top of a table names a column of files, and none of bags."""
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            lines = file.read(4096).lower().splitlines()
+            lines = file.read(4096).splitlines()
     except OSError:
         return False
-    headers = ({re.sub(r"\W+", "_", c.strip(' "')) for c in re.split("[,;\t|]", x)} for x in lines)
+    headers = ({column_name(c.strip(' "')) for c in re.split("[,;\t|]", x)} for x in lines)
     bagless = [names for names in headers if names.isdisjoint(BAG_COLUMNS)]
     return any(set(layout) <= names for names in bagless for layout in _LAYOUTS)
 

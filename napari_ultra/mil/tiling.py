@@ -32,7 +32,7 @@ _USUAL_TILES_UM = (256, 128, 64)
 _WANTED_TILES = 20
 # Below this, looking at every tile is quicker than finding the tissue first.
 _FEW_TILES = 400
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
 
 
 class _Described(NamedTuple):

@@ -10,8 +10,8 @@ from napari_ultra.gui import controls
 from napari_ultra.gui.controls import button, enable, label, row, set_tooltip
 from napari_ultra.gui.mil.bag_table import BagTable
 from napari_ultra.gui.mil.session import DRAWN_CLASSES, Session
-from napari_ultra.gui.mil.settings_panel import number_box
 from napari_ultra.gui.mil.slide_view import SlideView
+from napari_ultra.gui.mil.widgets import number_box
 from napari_ultra.gui.tasks import TaskPanel, one_step
 from napari_ultra.mil import BagSource, folder_sources, listed_sources, read_feature_table
 from napari_ultra.mil.bags import patient_keys

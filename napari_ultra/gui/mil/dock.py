@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QTabWidget, QVBoxLayout, QWidget
 
 from napari_ultra.export.study import STUDY_FILE, export_study
 from napari_ultra.gui import controls
-from napari_ultra.gui.controls import button, enable, row
+from napari_ultra.gui.controls import button, column, enable, row
 from napari_ultra.gui.dock import Dock
 from napari_ultra.gui.mil.bags_page import BagsPage
 from napari_ultra.gui.mil.results_page import ResultsPage
@@ -51,12 +51,13 @@ class MilDock(Dock):
         self.tabs.addTab(self.results, "Results")
         self.tabs.setTabToolTip(_BAGS_TAB, "Choose the slides, their labels and the classifiers")
         self.body.addWidget(self.tabs, stretch=1)
-        self.body.addWidget(row(self._open, self._save, self._export))
-        # Outside the part that scrolls: progress, Cancel and messages are always in view.
-        self.tasks.setContentsMargins(6, 0, 6, 2)
+        # Outside the part that scrolls: Save, progress and messages are always in view.
+        foot = column(row(self._open, self._save, self._export), self.tasks)
+        foot.setContentsMargins(6, 0, 6, 2)
         frame = self.layout()
         assert frame is not None
-        frame.addWidget(self.tasks)
+        frame.setSpacing(0)
+        frame.addWidget(foot)
 
         self.on_close(self.view.remove)
         self.on_close(self.results.gallery.reader.abandon)

@@ -22,9 +22,9 @@ from napari_ultra.export.study_figures import (
 )
 from napari_ultra.export.study_summary import COLUMNS, summary_notes, summary_rows
 from napari_ultra.gui.controls import button, column, enable, label, row, set_tooltip
-from napari_ultra.gui.mil.bag_table import compact_table, fill_table
 from napari_ultra.gui.mil.gallery import Gallery
 from napari_ultra.gui.mil.slide_view import SlideView
+from napari_ultra.gui.mil.widgets import compact_table, fill_table
 from napari_ultra.gui.plots import Plot
 from napari_ultra.gui.tasks import TaskPanel
 from napari_ultra.mil import Study

@@ -1,15 +1,9 @@
 """Which classifiers to compare, and the settings that few people change."""
 
-from qtpy.QtWidgets import (
-    QCheckBox,
-    QComboBox,
-    QDoubleSpinBox,
-    QFormLayout,
-    QGridLayout,
-    QWidget,
-)
+from qtpy.QtWidgets import QCheckBox, QComboBox, QFormLayout, QGridLayout, QWidget
 
 from napari_ultra.gui.controls import column, folded, set_tooltip
+from napari_ultra.gui.mil.widgets import number_box
 from napari_ultra.mil import StudySettings
 from napari_ultra.mil.classifiers import BASE_CLASSIFIERS, CONSENSUS, DEFAULT_CONSENSUS
 from napari_ultra.mil.study import MAX_REFITS, MAX_SPLITS
@@ -101,15 +95,4 @@ def _choice(options: dict[str, str]) -> QComboBox:
     box = QComboBox()
     for text, value in options.items():
         box.addItem(text, value)
-    return box
-
-
-def number_box(
-    lowest: float, highest: float, value: float, suffix: str = "", decimals: int = 0
-) -> QDoubleSpinBox:
-    box = QDoubleSpinBox()
-    box.setDecimals(decimals)
-    box.setRange(lowest, highest)
-    box.setValue(value)
-    box.setSuffix(suffix)
     return box

@@ -7,6 +7,7 @@ import pytest
 import shapely
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QComboBox, QPushButton, QSlider
+from superqt import QCollapsible
 
 from napari_ultra.gui.case import session as case_session
 from napari_ultra.gui.mil import session
@@ -220,7 +221,6 @@ def test_an_unsaved_study_is_neither_replaced_nor_quit_without_a_word(user, dock
     for text in ("Run", "Try the sample", "Open…"):
         press_and_wait(user, dock, text, RELEASED_STUDY)
         assert dock.session.study is study
-    user.viewer.add_points()
     assert not window.close()
     press_and_wait(user, dock, "Save…", tmp_path / "kept")
     assert dock.session.may_quit(window)
@@ -242,6 +242,10 @@ def test_the_sample_takes_one_click_and_the_dock_fits(user, dock, workspace):
     user.viewer.window.resize(1366, 735)  # What a title bar leaves of the screen.
     user.settle()
     assert not dock.scroll_area.verticalScrollBar().isVisible()
+    click_tab(user, dock.tabs, 0)
+    dock.findChild(QCollapsible).expand(animate=False)
+    user.settle()
+    assert not dock.bags.table.widget.geometry().intersects(dock.bags.count.geometry())
     wait_for_gallery(user, dock)
     for kind in (QPushButton, QAbstractSpinBox, QComboBox, QSlider):
         assert all(control.toolTip() for control in dock.findChildren(kind))
