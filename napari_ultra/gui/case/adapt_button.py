@@ -54,6 +54,6 @@ class AdaptButton(Page):
             text += "That is no better, so the model stays as it is."
         else:
             self.workspace.set_model(adaptation.model)
-            text += f"Saved as {adaptation.model.name}. Score the beds again to use it."
+            text += f"Saved as {adaptation.model.name}, which Score beds now uses."
         self.outcome.setText(text)
         self.outcome.show()

@@ -45,7 +45,7 @@ class RcbPage(QWidget):
         set_tooltip(
             self.proposal,
             "The mean over all beds, by area, with your corrections. The range supposes that the "
-            "model errs the same way on every tile.",
+            "model errs the same way on every tile that you have not reviewed.",
         )
         self.accept_button = button(
             "Accept proposal", "Take the model's cellularity as your own", self._accept

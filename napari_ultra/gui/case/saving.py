@@ -41,10 +41,3 @@ def may_close(session: "Session", parent: QWidget) -> bool:
         _Answer.Save,
     )
     return save(session, parent) if answer == _Answer.Save else answer == _Answer.Discard
-
-
-def may_quit(session: "Session", parent: QWidget) -> bool:
-    if not may_close(session, parent):
-        return False
-    session.autosave.discard()
-    return True

@@ -2,13 +2,13 @@
 
 import re
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
 from psygnal import Signal
 from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QWidget
 
 from napari_ultra.case.case import Case, Entries
 from napari_ultra.case.case_file import save_case
@@ -17,7 +17,7 @@ from napari_ultra.case.review import Tile, Verdict, standing
 from napari_ultra.case.section import Section
 from napari_ultra.errors import UltraError
 from napari_ultra.gui.case.autosave import Autosave
-from napari_ultra.gui.case.saving import may_quit
+from napari_ultra.gui.case.saving import may_close
 from napari_ultra.gui.quitting import ask_before_quitting
 from napari_ultra.gui.viewed import ViewedSlide
 from napari_ultra.gui.workspace import Workspace
@@ -61,7 +61,8 @@ class Session:
         # The slides that the entries and the file are about, by fingerprint.
         self._subjects: set[str] = set()
         self._is_opening = False
-        ask_before_quitting(workspace.viewer, partial(may_quit, self), self._update_autosave)
+        self._is_quitting = False
+        ask_before_quitting(workspace.viewer, self._may_quit, self._stay)
         workspace.slides_changed.connect(lambda: self._on_slides_changed())
         workspace.current_changed.connect(self._update)
         workspace.outlines_changed.connect(self._update)
@@ -127,12 +128,6 @@ class Session:
         self.path, self._saved = path, _contents(self.case)
         self._subjects = _fingerprints(self.case)
         self._update()
-
-    def _update_autosave(self) -> None:
-        if self.has_unsaved_work:
-            self.autosave.keep(self.case, self.workspace.scorer.busy)
-        else:
-            self.autosave.discard()
 
     def open(self, case: Case, path: Path | None, problems: list[str]) -> None:
         """Close every slide, and work on `case`. With no `path`, it counts as unsaved."""
@@ -216,6 +211,21 @@ class Session:
             self._subjects = self._subjects or present
         self._update_autosave()
         self.changed.emit()
+
+    def _update_autosave(self) -> None:
+        if self.has_unsaved_work and not self._is_quitting:
+            self.autosave.keep(self.case, self.workspace.scorer.busy)
+        else:
+            self.autosave.discard()
+
+    def _may_quit(self, window: QWidget) -> bool:
+        self._is_quitting = may_close(self, window)
+        self._update_autosave()  # Now, because napari may quit without returning here.
+        return self._is_quitting
+
+    def _stay(self) -> None:
+        self._is_quitting = False
+        self._update_autosave()
 
     def _collect(self) -> None:
         known = {each: its for each, its in self._sections.items() if its.slide is each.slide}
