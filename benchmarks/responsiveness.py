@@ -2,9 +2,10 @@
 
     python benchmarks/responsiveness.py [SLIDE]
 
-A timer asks for the interface's thread every 5 ms, from the click on Whole slide until the map is
-done or 40 s have passed. A stall is the time between two answers. Without SLIDE, the synthetic
-sample is scored. With no graphics card, a stall includes drawing the canvas in software.
+A timer asks for the interface's thread every 5 ms, and a stall is the time between two answers.
+Scoring is watched from the click on Whole slide, first left alone and then with a tile selected
+each second. Without SLIDE, the synthetic sample is scored. With no graphics card, a stall includes
+drawing the canvas in software.
 """
 
 import argparse
@@ -13,6 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from _measuring import print_table
 from qtpy.QtCore import QEventLoop, Qt, QTimer
 
 from napari_ultra.gui.app import open_viewer
@@ -21,17 +23,17 @@ from napari_ultra.slides.sample import sample_slide_path
 
 TICK_MS = 5
 LIMIT_MS = 100
-MOST_S = 40
+WATCH_S = 15
 
 
 def stalls_ms(
-    clock: Callable[[], float], is_done: Callable[[], bool], action: Callable[[], object]
+    seconds: float, action: Callable[[], object], goes_on: Callable[[], bool] = lambda: True
 ) -> np.ndarray:
-    loop, timer, ticks = QEventLoop(), QTimer(), [clock()]
+    loop, timer, ticks = QEventLoop(), QTimer(), [time.perf_counter()]
 
     def tick() -> None:
-        ticks.append(clock())
-        if is_done():
+        ticks.append(time.perf_counter())
+        if ticks[-1] - ticks[0] > seconds or not goes_on():
             loop.quit()
 
     timer.setTimerType(Qt.TimerType.PreciseTimer)
@@ -43,37 +45,38 @@ def stalls_ms(
     return np.diff(ticks) * 1000
 
 
-def after(seconds: float) -> Callable[[], bool]:
-    end = time.monotonic() + seconds
-    return lambda: time.monotonic() > end
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("slide", type=Path, nargs="?")
-    parser.add_argument("--cpu-time", action="store_true", help="for a machine that is busy")
-    arguments = parser.parse_args()
-    clock = time.process_time if arguments.cpu_time else time.perf_counter
-    viewer = open_viewer([arguments.slide or sample_slide_path()])
+    viewer = open_viewer([parser.parse_args().slide or sample_slide_path()])
     viewer.window.resize(1366, 768)
     dock = show_dock(viewer, "Cellularity")
-    stalls_ms(clock, after(5), lambda: None)  # About as long as it takes to look at the slide.
+    workspace, clicks = dock.workspace, QTimer()
+    stalls_ms(5, lambda: None)  # About as long as it takes to look at the slide.
 
-    canvas = canvas_widget(viewer)
-    rows = {"Redrawing the canvas once, idle": stalls_ms(clock, after(1), canvas.update)}
-    is_late = after(MOST_S)
-    rows["Scoring"] = stalls_ms(
-        clock, lambda: is_late() or not dock.tasks.busy, lambda: dock.score(())
-    )
-    dock.tasks.cancel()
-    stalls_ms(clock, lambda: not dock.tasks.busy, lambda: None)
-    tiles = len(dock.workspace.current.score_map.curves)
+    def select_newest_tile() -> None:
+        workspace.select_tile(list(workspace.current.score_map.curves)[-1])
+        workspace.tile_chosen.emit()
+
+    def is_scoring() -> bool:
+        return dock.tasks.busy
+
+    clicks.timeout.connect(select_newest_tile)
+    watched = {
+        "Idle, with one redraw": stalls_ms(1, canvas_widget(viewer).update),
+        "Scoring": stalls_ms(WATCH_S, lambda: dock.score(()), is_scoring),
+        "Scoring, and selecting tiles": stalls_ms(WATCH_S, lambda: clicks.start(1000), is_scoring),
+    }
+    clicks.stop()
+    stalls_ms(WATCH_S, dock.tasks.cancel, is_scoring)
+    tiles = len(workspace.current.score_map.curves)
     viewer.close()
 
-    print(f"| While | Longest stall | Stalls over {LIMIT_MS} ms | Watched for |\n|---|---|---|---|")
-    for name, stalls in rows.items():
-        over = (stalls > LIMIT_MS).sum()
-        print(f"| {name} | {stalls.max():.0f} ms | {over} | {stalls.sum() / 1000:.0f} s |")
+    rows = [
+        [name, f"{ms.max():.0f} ms", (ms > LIMIT_MS).sum(), f"{ms.sum() / 1000:.0f} s"]
+        for name, ms in watched.items()
+    ]
+    print_table(["While", "Longest stall", f"Stalls over {LIMIT_MS} ms", "Watched for"], rows)
     print(f"\n{tiles} tiles were scored.")
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from napari import Viewer
 from qtpy.QtCore import QTimer
 from qtpy.QtGui import QImage, QPixmap
-from qtpy.QtWidgets import QLabel
+from qtpy.QtWidgets import QLabel, QStackedLayout, QWidget
 
 from napari_ultra.case.review import Tile, standing
 from napari_ultra.case.wording import percent
@@ -15,6 +15,7 @@ from napari_ultra.gui.viewed import ViewedSlide
 from napari_ultra.gui.wording import percent_range
 from napari_ultra.scoring import ScoreMap, TileState, read_tile
 from napari_ultra.slides import UnreadableError
+from napari_ultra.ultra.description import Architecture
 from napari_ultra.ultra.readout import BIN_TC
 
 _PICTURE_PX = 116
@@ -32,10 +33,18 @@ class DistributionDock(Dock):
         self.picture, self.title, self.facts = QLabel(), heading(""), label()
         self.picture.setFixedSize(_PICTURE_PX, _PICTURE_PX)
         set_tooltip(self.picture, "The tile, as the model saw it")
-        self.curves, self.histogram = TileCurves(self.viewer), Histogram(self.viewer)
-        self.body.addWidget(row(self.picture, column(self.title, self.facts)))
-        self.body.addWidget(self.curves, stretch=100)
-        self.body.addWidget(self.histogram, stretch=100)
+        self.histogram = Histogram(self.viewer)
+        self.curves = TileCurves(self.viewer, Architecture().branches)
+        top = row(self.picture, column(self.title, self.facts))
+        top.setMinimumHeight(_PICTURE_PX)
+        self.body.addWidget(top)
+        # The plots keep their size and lie on each other, so both are drawn before the first click.
+        self._plots = QWidget()
+        self._pile = QStackedLayout(self._plots)
+        self._pile.setStackingMode(QStackedLayout.StackingMode.StackAll)
+        for plot in (self.histogram, self.curves):
+            self._pile.addWidget(plot)
+        self.body.addWidget(self._plots, stretch=100)
         self.body.addStretch(1)
         # A moment after the map changes, so that both are not drawn in one breath.
         self._soon = QTimer(self)
@@ -57,10 +66,10 @@ class DistributionDock(Dock):
 
     def _refresh(self) -> None:
         viewed, tile = self.workspace.current, self.workspace.tile
-        self.histogram.setVisible(viewed is not None and tile is None)
         if tile is None:
             self.picture.hide()
-            self.curves.hide()
+            self._pile.setCurrentWidget(self.histogram)
+            self._plots.setVisible(viewed is not None)
         if viewed is None or viewed.score_map is None:
             self._describe("", "Score a slide. Then click a tile, or a region in the table.")
             self.histogram.show_tiles(np.empty(0), np.empty(0))
@@ -95,7 +104,8 @@ class DistributionDock(Dock):
                 f"Regression: {percent(score_map.regression[tile])}{review}",
             )
             self.curves.show_tile(score_map, tile)
-        self.curves.setVisible(state == TileState.SCORED)
+        self._pile.setCurrentWidget(self.curves)
+        self._plots.setVisible(state == TileState.SCORED)
         self._shown = shown
 
     def _show_picture(self, viewed: ViewedSlide, score_map: ScoreMap, tile: Tile) -> None:

@@ -3,6 +3,7 @@
 from itertools import cycle
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -22,24 +23,42 @@ _HISTOGRAM_EDGES = np.linspace(0, 1, 21)
 
 
 class _LivePlot(Plot):
-    """`_build` makes the artists, once for each theme, and `_fill` gives them their values."""
+    """`_build` makes the artists, once for each theme, and `_fill` gives them their values.
+
+    Only the artists that `_build` returns are drawn again, over a copy of all the rest.
+    """
 
     def __init__(self, viewer: Viewer, tooltip: str) -> None:
         super().__init__(viewer, _HEIGHT_PX)
         set_tooltip(self, tooltip)
         self.figure.set_layout_engine("none")  # It would take longer than the drawing does.
+        self._moving: list[Artist] = []
+        self._backdrop: object = None
+        self.mpl_connect("draw_event", self._on_drawn)
         self.show_drawing(self._paint_all)
 
     def _paint_all(self, figure: Figure) -> None:
-        self._build(figure)
+        self._moving = self._build(figure)
+        for artist in self._moving:
+            artist.set_animated(True)
         self._fill()
 
-    def _refill(self) -> None:
-        if self.figure.axes:
-            self._fill()
-            self.draw_idle()
+    def _on_drawn(self, _event: object) -> None:
+        self._backdrop = self.copy_from_bbox(self.figure.bbox)
+        self._draw_moving()
 
-    def _build(self, figure: Figure) -> None:
+    def _refill(self) -> None:
+        if self._moving:
+            self._fill()
+            self.restore_region(self._backdrop)
+            self._draw_moving()
+            self.update()
+
+    def _draw_moving(self) -> None:
+        for artist in self._moving:
+            self.figure.draw_artist(artist)
+
+    def _build(self, figure: Figure) -> list[Artist]:
         raise NotImplementedError
 
     def _fill(self) -> None:
@@ -57,13 +76,14 @@ class Histogram(_LivePlot):
             self._areas_mm2 = areas_mm2
             self._refill()
 
-    def _build(self, figure: Figure) -> None:
+    def _build(self, figure: Figure) -> list[Artist]:
         axes = _cellularity_axes(figure, (0.21, 0.2, 0.72, 0.76), "Area (mm²)")
         axes.yaxis.set_major_locator(MaxNLocator(4))
         width = _HISTOGRAM_EDGES[1]
         middles = _HISTOGRAM_EDGES[:-1] + width / 2
         colours = CELLULARITY.rgba(middles) / 255
         self._bars = axes.bar(middles, 0, width, color=colours, edgecolor=_BRANCH, linewidth=0.5)
+        return [*self._bars, axes.yaxis]
 
     def _fill(self) -> None:
         for bar, area_mm2 in zip(self._bars, self._areas_mm2, strict=True):
@@ -72,13 +92,13 @@ class Histogram(_LivePlot):
 
 
 class TileCurves(_LivePlot):
-    def __init__(self, viewer: Viewer) -> None:
+    def __init__(self, viewer: Viewer, branches: int) -> None:
         super().__init__(
             viewer,
             "How likely the model finds each cellularity, as a whole and in each of its branches. "
             "The score is halfway between the peak and the regression value.",
         )
-        self._curves = np.zeros((1, len(BIN_TC)))
+        self._curves = np.zeros((1 + branches, len(BIN_TC)))
         self._values = (0.0, 0.0, 0.0, 0.0)
 
     def show_tile(self, score_map: ScoreMap, tile: Tile) -> None:
@@ -87,11 +107,11 @@ class TileCurves(_LivePlot):
         arrays = score_map.tc, score_map.regression, score_map.tc_low, score_map.tc_high
         self._values = tuple(values[tile] for values in arrays)
         if branches_differ:
-            self.figure.clear()
+            self._moving = []
             self.show_drawing(self._paint_all)
         self._refill()
 
-    def _build(self, figure: Figure) -> None:
+    def _build(self, figure: Figure) -> list[Artist]:
         axes = _cellularity_axes(figure, (0.09, 0.2, 0.84, 0.56), "Probability")
         axes.set_yticks([])
         self._score = axes.axvline(color=_SCORE, lw=1.8, label="Score")
@@ -104,6 +124,7 @@ class TileCurves(_LivePlot):
         ]
         spacing = {"handlelength": 1.3, "columnspacing": 0.8, "labelspacing": 0.15}
         figure.legend(loc="upper center", ncols=3, fontsize=7, borderaxespad=0, **spacing)
+        return [self._interval, self._combined, *self._branches, self._score, self._regression]
 
     def _fill(self) -> None:
         tc, regression, low, high = self._values

@@ -8,7 +8,7 @@ from napari_ultra.errors import UltraError
 from napari_ultra.export.colours import CELLULARITY, ColourScale, map_colours
 from napari_ultra.gui.overlay import GridOverlay, Marks
 from napari_ultra.gui.viewed import ViewedSlide
-from napari_ultra.scoring import new_score_map
+from napari_ultra.scoring import TileGrid, new_score_map
 
 if TYPE_CHECKING:
     from napari_ultra.gui.workspace import Workspace
@@ -36,7 +36,7 @@ class MapDisplay:
         self._redraw()
 
     def prepare(self) -> None:
-        """Lay the blank grid of a slide that has no map, so that its first tiles show quickly."""
+        """Lay out the layers of a slide that has no map, so that scoring it makes no pause."""
         viewed = self._workspace.current
         if viewed is None or viewed.score_map is not None:
             return
@@ -46,6 +46,8 @@ class MapDisplay:
             self.overlay.clear()
         else:
             self.overlay.show_blank(grid.shape, (grid.tile_width_px, grid.tile_height_px))
+            self._show_frame(grid, (0, 0))
+            self._frame.hide()
 
     def _on_changed(self, viewed: ViewedSlide) -> None:
         if viewed is self._workspace.current:
@@ -66,9 +68,12 @@ class MapDisplay:
     def _draw_frame(self) -> None:
         viewed, tile = self._workspace.current, self._workspace.tile
         if viewed is None or viewed.score_map is None or tile is None:
-            self._frame.clear()
-            return
-        x_px, y_px, width_px, height_px = viewed.score_map.grid.box(*tile)
+            self._frame.hide()
+        else:
+            self._show_frame(viewed.score_map.grid, tile)
+
+    def _show_frame(self, grid: TileGrid, tile: tuple[int, int]) -> None:
+        x_px, y_px, width_px, height_px = grid.box(*tile)
         box = shapely.box(x_px, y_px, x_px + width_px, y_px + height_px)
         self._frame.show([shapely.get_coordinates(box)], _SELECTION_COLOUR)
 

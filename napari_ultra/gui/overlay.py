@@ -188,6 +188,7 @@ class Marks(_Decorator):
 
     def __init__(self, workspace: "Workspace", name: str) -> None:
         super().__init__(workspace, name)
+        self._drawn: object = None  # The lines on show, counted from their first point.
         workspace.viewer.scene.camera.events.zoom.connect(self._fit_lines)
 
     def show(
@@ -198,13 +199,20 @@ class Marks(_Decorator):
     ) -> None:
         """Each line is (n, 2) of level-0 (x, y); one that ends where it began is closed."""
         viewed, layers = self._workspace.current, self._workspace.viewer.layers
-        self.clear()
         if viewed is None or viewed.layer not in layers or not len(lines_px):
+            self.clear()
             return
         if self.layer is None:
-            self._insert(Shapes(ndim=2, opacity=1, **placement(viewed.layer)), len(layers))
-        apply_settings(self.layer, placement(viewed.layer))
-        lines = [np.asarray(line, float)[:, ::-1] for line in lines_px]
+            self._drawn = None
+            self._insert(Shapes(ndim=2, **placement(viewed.layer)), len(layers))
+        origin_px = tuple(lines_px[0][0])
+        lines = [(np.asarray(line, float) - origin_px)[:, ::-1].round(3) for line in lines_px]
+        apply_settings(self.layer, {"opacity": 1, **placement(viewed.layer, origin_px=origin_px)})
+        drawn = [line.tolist() for line in lines], list(colour), labels and list(labels)
+        if drawn == self._drawn:  # Moving a frame is several times as quick as drawing one.
+            return
+        self.clear()
+        self._drawn = drawn
         closed = [len(line) > 3 and np.array_equal(line[0], line[-1]) for line in lines]
         self.layer.add(
             [line[:-1] if ring else line for line, ring in zip(lines, closed, strict=True)],
@@ -218,7 +226,13 @@ class Marks(_Decorator):
         self._keep_above_slide()
         self._fit_lines()
 
+    def hide(self) -> None:
+        """Like `clear`, but the same lines can be shown again quickly."""
+        if self.layer is not None:
+            apply_settings(self.layer, {"opacity": 0})
+
     def clear(self) -> None:
+        self._drawn = None
         if self.layer is not None and self.layer.nshapes:
             self.layer.data = []
 

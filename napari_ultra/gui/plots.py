@@ -37,11 +37,14 @@ class Plot(FigureCanvasQTAgg):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         if self._drawn_in != self._viewer.theme:
-            self._drawn_in = self._viewer.theme
-            self._redraw()
+            self.draw_idle()  # Which matplotlib then does at once.
         super().paintEvent(event)
 
-    def _redraw(self) -> None:
+    def draw(self) -> None:
+        if self._drawn_in == self._viewer.theme:
+            super().draw()
+            return
+        self._drawn_in = self._viewer.theme
         theme = get_theme(self._viewer.theme)
         ink, paper = theme.text.as_hex(), theme.background.as_hex()
         inked = ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color")
@@ -58,4 +61,4 @@ class Plot(FigureCanvasQTAgg):
             self.figure.clear()
             self.figure.set_facecolor(paper)
             self._paint(self.figure)
-            self.draw()
+            super().draw()

@@ -7,13 +7,19 @@ from qtpy.QtCore import QEvent, QPointF, Qt
 from qtpy.QtGui import QMouseEvent
 from qtpy.QtWidgets import QAbstractButton, QApplication, QFileDialog, QMessageBox
 
-from napari_ultra.gui import window
+from napari_ultra.gui import tasks, window
 from napari_ultra.gui.libraries import keep_triton_from_loading
 from napari_ultra.gui.workspace import workspace_of
 from napari_ultra.slides import write_slide
 from tests.gui.planted import TILE_UM, PlantedRuntime, planted_pixels
 
 LEFT, NO_BUTTON = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
+
+
+@pytest.fixture(autouse=True)
+def _tasks_at_full_priority(monkeypatch):
+    """Or a test run beside this one starves them."""
+    monkeypatch.setattr(tasks, "_NICENESS", 0)
 
 
 @pytest.fixture(scope="session")

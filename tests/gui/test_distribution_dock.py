@@ -7,7 +7,7 @@ from tests.gui.planted import centre, planted_pixels
 
 
 def axes_of(plot):
-    assert plot.isVisible()
+    assert plot.isVisible() and plot.parent().childAt(plot.rect().center()) is plot
     plot.repaint()
     (axes,) = plot.figure.axes
     return axes
@@ -45,3 +45,14 @@ def test_a_regions_histogram_is_of_its_area(user, workspace, scored_dock):
     tiles = np.array([bar.get_height() for bar in axes_of(dock.histogram).patches]) / 0.256**2
     np.testing.assert_allclose(tiles[[0, 10]], [2, 1])  # Stroma and glass at 0, and one of 50%.
     assert tiles.sum() == pytest.approx(3)
+
+
+def test_a_plot_that_was_updated_looks_like_one_drawn_afresh(user, scored_dock):
+    dock = user.open_dock("Distribution")
+    pictures = []
+    for tile in ((0, 2), (1, 1)):
+        user.click(centre(*tile))
+        pictures.append(np.array(dock.curves.buffer_rgba()))
+    dock.curves.draw()
+    assert (pictures[0] != pictures[1]).any()
+    np.testing.assert_array_equal(pictures[1], dock.curves.buffer_rgba())
