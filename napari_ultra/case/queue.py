@@ -6,9 +6,8 @@ import numpy as np
 from scipy import ndimage
 
 from napari_ultra.case.case import Case
-from napari_ultra.case.review import Tile
 from napari_ultra.case.section import Section
-from napari_ultra.scoring import TileState
+from napari_ultra.scoring import Tile, TileState
 
 # A focus is a cluster of tiles at or above this, in a bed where at most that share of the area is.
 FOCUS_TC = 0.05

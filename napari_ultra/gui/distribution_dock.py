@@ -6,14 +6,14 @@ from qtpy.QtCore import QTimer
 from qtpy.QtGui import QImage, QPixmap
 from qtpy.QtWidgets import QLabel, QStackedLayout, QWidget
 
-from napari_ultra.case.review import Tile, standing
+from napari_ultra.case.review import standing
 from napari_ultra.case.wording import percent
 from napari_ultra.gui.controls import column, heading, label, row, set_tooltip
 from napari_ultra.gui.distribution_plots import Histogram, TileCurves
 from napari_ultra.gui.dock import Dock
 from napari_ultra.gui.viewed import ViewedSlide
 from napari_ultra.gui.wording import percent_range
-from napari_ultra.scoring import ScoreMap, TileState, read_tile
+from napari_ultra.scoring import ScoreMap, Tile, TileState, read_tile
 from napari_ultra.slides import UnreadableError
 from napari_ultra.ultra.description import Architecture
 from napari_ultra.ultra.readout import BIN_TC

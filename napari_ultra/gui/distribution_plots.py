@@ -9,11 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from napari import Viewer
 
-from napari_ultra.case.review import Tile
 from napari_ultra.export.colours import CELLULARITY
 from napari_ultra.gui.controls import set_tooltip
 from napari_ultra.gui.plots import Plot
-from napari_ultra.scoring import ScoreMap
+from napari_ultra.scoring import ScoreMap, Tile
 from napari_ultra.ultra.readout import BIN_TC
 
 _HEIGHT_PX = 190

@@ -5,11 +5,11 @@ from contextlib import ExitStack
 from typing import Any
 
 from napari import Viewer
-from qtpy.QtCore import QEvent, QSize, Qt
-from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QVBoxLayout, QWidget
+from qtpy.QtCore import QEvent, QSize, Qt, QTimer
+from qtpy.QtWidgets import QDockWidget, QFrame, QScrollArea, QSizePolicy, QVBoxLayout, QWidget
 
 from napari_ultra.gui.tasks import TaskPanel
-from napari_ultra.gui.window import DOCK_WIDTH
+from napari_ultra.gui.window import DOCK_WIDTH, place_dock
 from napari_ultra.gui.workspace import workspace_of
 
 
@@ -36,6 +36,9 @@ class Dock(QWidget):
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.setMinimumWidth(260)
 
+        self._placing = QTimer(self)
+        self._placing.setSingleShot(True)
+        self._placing.timeout.connect(self._place)
         ending = self._ending = ExitStack()
         self.on_close(self.tasks.abandon)
         self.destroyed.connect(lambda: ending.close())
@@ -53,7 +56,15 @@ class Dock(QWidget):
         return QSize(DOCK_WIDTH, self.body.sizeHint().height())
 
     def event(self, event: QEvent | None) -> bool:
-        # napari closes a dock by taking its widget out, and sends no close event.
-        if event is not None and event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            self._ending.close()
+        if event is not None and event.type() == QEvent.Type.ParentChange:
+            # napari closes a dock by taking its widget out, and sends no close event.
+            if self.parent() is None:
+                self._ending.close()
+            else:
+                self._placing.start(0)  # From the Plugins menu, napari stacks docks half height.
         return super().event(event)
+
+    def _place(self) -> None:
+        frame = self.parent()
+        if isinstance(frame, QDockWidget) and frame.parent() is not None:
+            place_dock(self.viewer, frame)

@@ -8,7 +8,7 @@ from napari_ultra.errors import UltraError
 from napari_ultra.export.colours import CELLULARITY, ColourScale, map_colours
 from napari_ultra.gui.overlay import GridOverlay, Marks
 from napari_ultra.gui.viewed import ViewedSlide
-from napari_ultra.scoring import TileGrid, new_score_map
+from napari_ultra.scoring import Tile, TileGrid, new_score_map
 
 if TYPE_CHECKING:
     from napari_ultra.gui.workspace import Workspace
@@ -72,7 +72,7 @@ class MapDisplay:
         else:
             self._show_frame(viewed.score_map.grid, tile)
 
-    def _show_frame(self, grid: TileGrid, tile: tuple[int, int]) -> None:
+    def _show_frame(self, grid: TileGrid, tile: Tile) -> None:
         x_px, y_px, width_px, height_px = grid.box(*tile)
         box = shapely.box(x_px, y_px, x_px + width_px, y_px + height_px)
         self._frame.show([shapely.get_coordinates(box)], _SELECTION_COLOUR)

@@ -21,6 +21,7 @@ from napari_ultra.slides import is_outline_file, is_slide, open_slide
 
 # Tells napari that the file was dealt with, and that there is no layer to add.
 _NO_LAYERS = [(None,)]
+_READ_BY_DOCKS = (f"{PLUGIN}.read_case", f"{PLUGIN}.read_study")
 
 
 def get_reader(path: str | list[str]) -> Callable[[Any], list[Any]] | None:
@@ -30,11 +31,10 @@ def get_reader(path: str | list[str]) -> Callable[[Any], list[Any]] | None:
 
 def open_path(viewer: Viewer, path: Path) -> None:
     """Open anything that the plugin can, without napari's question about which reader to use."""
-    if not _is_ours(path) and path.exists():
-        for reader in PluginManager.instance().iter_compatible_readers(str(path)):
-            if reader.plugin_name == PLUGIN and reader.exec(kwargs={"path": str(path)}):
-                viewer.open(str(path), plugin=PLUGIN)  # A case or a study.
-                return
+    readers = PluginManager.instance().iter_compatible_readers(str(path))
+    if path.is_file() and any(reader.command in _READ_BY_DOCKS for reader in readers):
+        viewer.open(str(path), plugin=PLUGIN)
+        return
     for layer_data in _layers(viewer, path):
         viewer.add_layer(Layer.create(*layer_data))
 

@@ -9,6 +9,7 @@ from qtpy.QtCore import QTimer
 
 from napari_ultra.gui.tasks import TaskPanel
 from napari_ultra.gui.viewed import ViewedSlide
+from napari_ultra.gui.window import canvas_widget
 from napari_ultra.progress import Progress, Work
 from napari_ultra.scoring import new_score_map, score_tiles
 from napari_ultra.slides import Outline
@@ -30,6 +31,8 @@ class Scorer:
         self._redraw = QTimer()
         self._redraw.setSingleShot(True)
         self._redraw.timeout.connect(self._announce)
+        # A run can outlast the window, and then there is nothing to draw on.
+        canvas_widget(workspace.viewer).destroyed.connect(lambda: self._jobs.clear())
 
     @property
     def busy(self) -> bool:
@@ -43,7 +46,7 @@ class Scorer:
             return
         self._tasks, self._jobs = tasks, list(jobs)
         tasks.start(
-            self._score(self._jobs),
+            self._score(list(jobs)),
             lambda _: on_done(),
             on_progress=self._on_progress,
             on_end=self._on_end,

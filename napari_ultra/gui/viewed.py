@@ -7,10 +7,10 @@ import numpy as np
 import shapely
 from napari.layers import Image, Shapes
 
-from napari_ultra.case.review import Tile, Verdict, reviewed_map
+from napari_ultra.case.review import Verdict, reviewed_map
 from napari_ultra.case.section import Section, SlideIdentity
 from napari_ultra.gui.slide_layer import to_px, to_world
-from napari_ultra.scoring import ScoreMap
+from napari_ultra.scoring import ScoreMap, Tile
 from napari_ultra.slides import Outline, Slide
 
 

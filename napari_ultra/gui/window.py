@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from napari import Viewer
 from qtpy.QtCore import QSize, Qt
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QDockWidget, QWidget
 
 PLUGIN = "napari-ultra"
 DOCK_WIDTH = 320
 _LEFT_WIDTH = 270
 _LEAST_WINDOW = QSize(1366, 768)
 _CLICK_SLACK_PX = 4
+_PLACED = "placed by napari-ultra"
 
 
 def canvas_widget(viewer: Viewer) -> QWidget:
@@ -65,24 +66,33 @@ def show_scale_bar(viewer: Viewer) -> None:
 
 
 def show_dock(viewer: Viewer, name: str) -> QWidget:
-    """Open one of the plugin's docks, or bring it to the front, and return its widget.
-
-    They share one column as tabs, but for Distribution, which is wanted beside any of them.
-    """
-    main = viewer.window._qt_window
-    is_new = f"{name} ({PLUGIN})" not in viewer.window.dock_widgets
-    frame, widget = viewer.window.add_plugin_dock_widget(
-        PLUGIN, name, tabify=name != "Distribution"
-    )
-    if is_new and name == "Distribution":
-        main.addDockWidget(Qt.DockWidgetArea.LeftDockWidgetArea, frame)
-        main.tabifyDockWidget(viewer.window._qt_viewer.dockLayerControls, frame)
-    elif is_new:
-        main.resizeDocks([frame], [DOCK_WIDTH], Qt.Orientation.Horizontal)
-    frame.setWindowTitle(name)  # The tab has no room for the plugin's name.
+    """Open one of the plugin's docks, or bring it to the front, and return its widget."""
+    frame, widget = viewer.window.add_plugin_dock_widget(PLUGIN, name)
+    place_dock(viewer, frame)
     frame.show()
     frame.raise_()
     return widget
+
+
+def place_dock(viewer: Viewer, frame: Any) -> None:
+    """Docks share one column as tabs, but for Distribution, which is wanted beside any of them."""
+    if frame.property(_PLACED):
+        return
+    main, name = viewer.window._qt_window, frame.name.removesuffix(f" ({PLUGIN})")
+    if name == "Distribution":
+        main.addDockWidget(Qt.DockWidgetArea.LeftDockWidgetArea, frame)
+        main.tabifyDockWidget(viewer.window._qt_viewer.dockLayerControls, frame)
+    else:
+        for other in main.findChildren(QDockWidget):
+            is_beside = main.dockWidgetArea(other) == main.dockWidgetArea(frame)
+            if other.property(_PLACED) and is_beside and other.isVisible():
+                main.tabifyDockWidget(other, frame)
+                break
+        main.resizeDocks([frame], [DOCK_WIDTH], Qt.Orientation.Horizontal)
+    frame.setProperty(_PLACED, True)
+    frame.setWindowTitle(name)  # The tab has no room for the plugin's name.
+    frame.show()
+    frame.raise_()
 
 
 def arrange_docks(viewer: Viewer) -> None:
@@ -90,7 +100,9 @@ def arrange_docks(viewer: Viewer) -> None:
     main = viewer.window._qt_window
     viewer.show()
     main.resize(main.size().expandedTo(_LEAST_WINDOW).boundedTo(main.screen().availableSize()))
-    for name in ("Cellularity", "Case", "MIL stability", "Cellularity"):
+    names = ("Cellularity", "Case", "MIL stability")
+    opened = [name for name in names if f"{name} ({PLUGIN})" in viewer.window.dock_widgets]
+    for name in (*names, (opened or names[:1])[-1]):  # A case or a study stays in front.
         show_dock(viewer, name)
     frame = show_dock(viewer, "Distribution").parent()
     viewer.window._qt_viewer.dockLayerControls.hide()  # Wide, and the docks do its work.

@@ -11,7 +11,6 @@ from napari.layers import Image, Layer, Shapes
 from psygnal import Signal
 from qtpy.QtCore import QTimer
 
-from napari_ultra.case.review import Tile
 from napari_ultra.errors import UltraError
 from napari_ultra.gui import outline_layer
 from napari_ultra.gui.map_display import MapDisplay
@@ -36,7 +35,7 @@ from napari_ultra.gui.window import (
     on_click,
     show_scale_bar,
 )
-from napari_ultra.scoring import Runtime, ScoreMap, load_runtime
+from napari_ultra.scoring import Runtime, ScoreMap, Tile, load_runtime
 from napari_ultra.slides import Outline, Slide
 from napari_ultra.ultra.model import Model, load_model
 

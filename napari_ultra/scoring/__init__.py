@@ -1,6 +1,6 @@
 """A slide and a model in, a map of tumour cellularity out."""
 
-from napari_ultra.scoring.grid import TileGrid, TileState
+from napari_ultra.scoring.grid import Tile, TileGrid, TileState
 from napari_ultra.scoring.images import ImageScore, predict_images
 from napari_ultra.scoring.map_file import read_score_map, write_score_map
 from napari_ultra.scoring.pipeline import score_slide, score_tiles
@@ -24,6 +24,7 @@ __all__ = [
     "Runtime",
     "ScoreMap",
     "SlideRecord",
+    "Tile",
     "TileGrid",
     "TileState",
     "is_result",

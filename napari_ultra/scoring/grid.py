@@ -8,6 +8,8 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
+Tile = tuple[int, int]  # Row and column.
+
 # Less of a tile than this is rounding error.
 _LEAST_SHARE = 1e-9
 
@@ -75,7 +77,7 @@ class TileGrid:
             min(self.tile_height_px, self.height_px - y_px),
         )
 
-    def tile_at(self, x_px: float, y_px: float) -> tuple[int, int] | None:
+    def tile_at(self, x_px: float, y_px: float) -> Tile | None:
         """The row and column under a point, or None off the image."""
         if not (0 <= x_px < self.width_px and 0 <= y_px < self.height_px):
             return None

@@ -10,7 +10,8 @@ import numpy as np
 
 from napari_ultra.errors import UltraError
 from napari_ultra.progress import Progress, Work
-from napari_ultra.scoring.pipeline import Batch, Tile, score_batch
+from napari_ultra.scoring.grid import Tile
+from napari_ultra.scoring.pipeline import Batch, score_batch
 from napari_ultra.scoring.result import save_rows
 from napari_ultra.scoring.runtime import Runtime
 from napari_ultra.scoring.score_map import ScoreMap, new_score_map

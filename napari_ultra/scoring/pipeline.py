@@ -12,7 +12,7 @@ import numpy as np
 
 from napari_ultra.errors import UltraError
 from napari_ultra.progress import Progress, Work, finish
-from napari_ultra.scoring.grid import TileGrid, TileState
+from napari_ultra.scoring.grid import Tile, TileGrid, TileState
 from napari_ultra.scoring.runtime import Runtime, load_runtime
 from napari_ultra.scoring.sampling import even_ranks
 from napari_ultra.scoring.score_map import ScoreMap, new_score_map
@@ -29,8 +29,6 @@ from napari_ultra.slides import (
 )
 from napari_ultra.ultra.model import Model, load_model
 from napari_ultra.ultra.readout import Prediction
-
-Tile = tuple[int, int]
 
 
 @dataclass

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -6,8 +7,11 @@ from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from qtpy.QtGui import QDragEnterEvent, QDropEvent
 from qtpy.QtWidgets import QApplication, QDialog
 
+from napari_ultra.case.case import Case
 from napari_ultra.gui import app, window
 from napari_ultra.slides import sample
+
+RELEASED = Path(__file__).parents[1] / "released" / "v1"
 
 
 @pytest.fixture
@@ -55,6 +59,30 @@ def test_view_opens_its_paths_with_every_dock(command, shown, workspace, planted
     assert workspace.current.slide.path == planted_path
     assert len(shown) == 4
     assert shown["Cellularity (napari-ultra)"].isVisible()
+
+
+def test_view_opens_a_case_in_its_dock(command, user, shown):
+    assert command(RELEASED / "example.ultracase").status == 0
+    dock = shown["Case (napari-ultra)"]
+    user.wait_for(dock)
+    opened, is_in_front = dock.session.path, not dock.visibleRegion().isEmpty()
+    dock.session.open(Case(), None, [])  # The window outlives the test.
+    assert opened == RELEASED / "example.ultracase" and is_in_front
+
+
+def test_view_opens_a_study_in_its_dock(command, user, shown):
+    assert command(RELEASED / "example.ultramil").status == 0
+    dock = shown["MIL stability (napari-ultra)"]
+    user.wait_for(dock)
+    assert "miNM" in dock.session.study.summary.index
+    assert not dock.visibleRegion().isEmpty()
+
+
+def test_a_dock_from_the_plugins_menu_joins_the_others_as_a_tab(user):
+    first = user.open_dock("Cellularity").parent()
+    second, _ = user.viewer.window.add_plugin_dock_widget(window.PLUGIN, "Case")
+    user.settle()
+    assert first.parent().tabifiedDockWidgets(first) == [second]
 
 
 def test_a_dropped_slide_opens_with_no_question(

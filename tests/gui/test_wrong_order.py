@@ -155,6 +155,33 @@ app.exec()
     assert (tmp_path / "report").read_text() == "whole"
 
 
+def test_a_run_that_outlasts_the_window_ends_quietly(planted_path):
+    script = """
+import sys, threading, napari
+from pathlib import Path
+from qtpy.QtCore import QEvent
+from qtpy.QtWidgets import QApplication
+from napari_ultra.gui.reader import open_path
+from napari_ultra.gui.window import show_dock
+
+viewer = napari.Viewer(show=False)
+open_path(viewer, Path(sys.argv[1]))
+dock = show_dock(viewer, "Cellularity")
+workspace, main = dock.workspace, viewer.window._qt_window
+dock.score(())
+while workspace.current.score_map is None:
+    threading.Event().wait(0.01)
+main.deleteLater()
+QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+while workspace.scorer.busy:
+    QApplication.processEvents()
+"""
+    run = subprocess.run(
+        [sys.executable, "-c", script, planted_path], capture_output=True, text=True, timeout=120
+    )
+    assert (run.returncode, "Traceback" in run.stderr) == (0, False), run.stderr
+
+
 @pytest.mark.parametrize(
     "error",
     [

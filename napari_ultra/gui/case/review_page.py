@@ -8,7 +8,7 @@ from qtpy.QtGui import QHideEvent, QKeyEvent, QKeySequence, QShowEvent
 from qtpy.QtWidgets import QCheckBox, QListWidget, QWidget
 
 from napari_ultra.case.queue import QueuedTile, review_queue, review_status
-from napari_ultra.case.review import Tile, VerdictKind, judge, standing
+from napari_ultra.case.review import VerdictKind, judge, standing
 from napari_ultra.case.wording import percent
 from napari_ultra.gui.case.adapt_button import AdaptButton
 from napari_ultra.gui.case.fields import NumberField
@@ -19,7 +19,7 @@ from napari_ultra.gui.outline_layer import stop_drawing
 from napari_ultra.gui.tasks import TaskPanel
 from napari_ultra.gui.viewed import ViewedSlide
 from napari_ultra.gui.window import canvas_widget
-from napari_ultra.scoring import TileState
+from napari_ultra.scoring import Tile, TileState
 
 Place = tuple[ViewedSlide, Tile]
 

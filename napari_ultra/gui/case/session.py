@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QWidget
 from napari_ultra.case.case import Case, Entries
 from napari_ultra.case.case_file import save_case
 from napari_ultra.case.finding import with_slide
-from napari_ultra.case.review import Tile, Verdict, standing
+from napari_ultra.case.review import Verdict, standing
 from napari_ultra.case.section import Section
 from napari_ultra.errors import UltraError
 from napari_ultra.gui.case.autosave import Autosave
@@ -21,7 +21,7 @@ from napari_ultra.gui.case.saving import may_close
 from napari_ultra.gui.quitting import ask_before_quitting
 from napari_ultra.gui.viewed import ViewedSlide
 from napari_ultra.gui.workspace import Workspace
-from napari_ultra.scoring import TileGrid
+from napari_ultra.scoring import Tile, TileGrid
 
 # A session lives as long as its workspace, whose signals hold it.
 _sessions: "WeakValueDictionary[int, Session]" = WeakValueDictionary()
