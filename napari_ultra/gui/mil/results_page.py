@@ -52,7 +52,7 @@ class ResultsPage(QWidget):
         self.verdict = label()
 
         viewer = view.workspace.viewer
-        self.frontier, self.histogram, self.pairs = (Plot(viewer, px) for px in (185, 130, 250))
+        self.frontier, self.histogram, self.pairs = (Plot(viewer, px) for px in (185, 130, 225))
         set_tooltip(self.frontier, "Best is top right. Click a classifier to see it on the slide")
         set_tooltip(self.histogram, "A stable classifier has tiles only at the two ends")
         set_tooltip(self.pairs, "Agreement of each two refits: S on all tiles, S+ on positive ones")

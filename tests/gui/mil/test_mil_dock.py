@@ -244,6 +244,7 @@ def test_the_sample_takes_one_click_and_the_dock_fits(user, dock, workspace):
     assert not dock.scroll_area.verticalScrollBar().isVisible()
     click_tab(user, dock.tabs, 0)
     dock.findChild(QCollapsible).expand(animate=False)
+    user.qtbot.waitUntil(dock.scroll_area.verticalScrollBar().isVisible)
     user.settle()
     assert not dock.bags.table.widget.geometry().intersects(dock.bags.count.geometry())
     wait_for_gallery(user, dock)
