@@ -6,6 +6,11 @@ class UltraError(Exception):
 
 
 def describe_os_error(error: OSError, usual_place: object = None) -> str:
-    place = error.filename or usual_place
-    cause = f"{error.strerror or error}. Check the path, rights and free space."
-    return f"{place}: {cause}" if place else cause
+    # When a draft cannot replace a file, the second name is the one that the user knows.
+    place = error.filename2 or error.filename or usual_place
+    remedy = (
+        "Close it in any other program, and check your rights to it."
+        if isinstance(error, PermissionError)
+        else "Check the path and the free space."
+    )
+    return f"{f'{place}: ' if place else ''}{error.strerror or error}. {remedy}"

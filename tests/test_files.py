@@ -1,7 +1,9 @@
 import os
+from pathlib import Path
 
 import pytest
 
+from napari_ultra.errors import describe_os_error
 from napari_ultra.files import atomic_path
 
 
@@ -12,6 +14,17 @@ def test_a_failed_write_keeps_the_old_file_and_leaves_nothing(tmp_path):
         draft.write_text("half")
         raise ZeroDivisionError
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_file_that_windows_keeps_locked_is_named_with_the_remedy(tmp_path, monkeypatch):
+    def refuse(draft, target):
+        raise PermissionError(13, "Access is denied", str(draft), None, str(target))
+
+    monkeypatch.setattr(Path, "replace", refuse)
+    with pytest.raises(OSError) as caught, atomic_path(tmp_path / "tiles.csv") as draft:
+        draft.touch()
+    expected = f"{tmp_path / 'tiles.csv'}: Access is denied. Close it in any other program"
+    assert describe_os_error(caught.value).startswith(expected)
 
 
 def test_a_save_clears_only_its_own_abandoned_drafts(tmp_path):

@@ -1,5 +1,6 @@
 """The `napari-ultra` command. Each public module here holds the command of its name."""
 
+import io
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -16,6 +17,9 @@ COMMANDS = [module.name for module in pkgutil.iter_modules(__path__) if module.n
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, and exit with its status. Paths alone, or nothing, mean `view`."""
     words = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Redirected on Windows, it has a code page that may lack a slide's name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     if words == ["--version"]:
         typer.echo(f"napari-ultra {__version__}")
         sys.exit(0)

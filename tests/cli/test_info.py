@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -29,3 +32,12 @@ def test_an_empty_file(command, tmp_path):
     outcome = command("info", tmp_path / "a.svs", "--json")
     assert (outcome.status, outcome.stdout) == (1, "")
     assert "a.svs: the file is empty" in outcome.stderr
+
+
+def test_a_name_outside_the_terminals_code_page_is_printed(tmp_path):
+    path = write_slide(tmp_path / "乳腺.tif", np.full((64, 64, 3), 200, np.uint8), 0.5)
+    printed = subprocess.check_output(
+        [sys.executable, "-m", "napari_ultra", "info", path],
+        env=os.environ | {"PYTHONIOENCODING": "cp1252"},
+    )
+    assert "0.5 µm" in printed.decode("cp1252")
