@@ -1,5 +1,7 @@
 """File > Open Sample."""
 
+from pathlib import Path
+
 import napari
 from napari.layers import Image
 from napari.utils.notifications import show_info
@@ -8,7 +10,7 @@ from qtpy.QtWidgets import QDialog, QVBoxLayout
 from napari_ultra.errors import UltraError
 from napari_ultra.gui.controls import label
 from napari_ultra.gui.outline_layer import outline_layer_data
-from napari_ultra.gui.slide_layer import LayerData, slide_layer_data
+from napari_ultra.gui.slide_layer import METADATA_KEY, LayerData, slide_layer_data
 from napari_ultra.gui.tasks import TaskPanel
 from napari_ultra.gui.window import canvas_widget, show_dock
 from napari_ultra.progress import finish
@@ -18,7 +20,7 @@ from napari_ultra.slides.sample.real import REAL_SAMPLE_CREDIT, fetch_real_sampl
 
 
 def synthetic_sample() -> list[LayerData]:
-    data, settings, kind = slide_layer_data(open_slide(sample_slide_path()))
+    data, settings, kind = _sample_layer(sample_slide_path())
     if viewer := napari.current_viewer():
         show_dock(viewer, "Cellularity")
     return [(data, settings, kind), outline_layer_data(sample_outlines(), Image(data, **settings))]
@@ -30,7 +32,13 @@ def real_sample() -> list[LayerData]:
             _download_in_dialog(viewer)
         show_dock(viewer, "Cellularity")
         show_info(REAL_SAMPLE_CREDIT)
-    return [slide_layer_data(open_slide(finish(fetch_real_sample())))]
+    return [_sample_layer(finish(fetch_real_sample()))]
+
+
+def _sample_layer(path: Path) -> LayerData:
+    data, settings, kind = slide_layer_data(open_slide(path))
+    settings["metadata"][METADATA_KEY].is_sample = True
+    return data, settings, kind
 
 
 def _download_in_dialog(viewer: napari.Viewer) -> None:

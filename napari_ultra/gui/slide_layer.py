@@ -25,6 +25,7 @@ class Opened:
     slide: Slide
     score_map: "ScoreMap | None" = None
     only_looked_at: bool = False
+    is_sample: bool = False
 
 
 def slide_layer_data(slide: Slide, score_map: "ScoreMap | None" = None) -> LayerData:

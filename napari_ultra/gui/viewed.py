@@ -43,6 +43,7 @@ class ViewedSlide:
     outline_history: list[tuple[Outline, ...]] = field(default_factory=lambda: [()])
     # Shown for a MIL bag. It is no part of the case until the user opens, outlines or scores it.
     only_looked_at: bool = False
+    is_sample: bool = False  # From File > Open Sample, and so no patient of the user's.
 
     @property
     def outlines(self) -> tuple[Outline, ...]:

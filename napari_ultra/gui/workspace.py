@@ -241,7 +241,7 @@ class Workspace:
         opened = layer.metadata.get(METADATA_KEY) or Opened(slide_from_layer(layer))
         score_map = opened.score_map and opened.score_map.copy()
         viewed = ViewedSlide(opened.slide, layer, layer.units, score_map)
-        viewed.only_looked_at = opened.only_looked_at
+        viewed.only_looked_at, viewed.is_sample = opened.only_looked_at, opened.is_sample
         self.slides.append(viewed)
         layer.events.visible.connect(self._on_visible)
         for name in PLACEMENT_EVENTS:

@@ -17,6 +17,7 @@ from PIL import Image
 import napari_ultra
 from napari_ultra.errors import UltraError
 from napari_ultra.gui import samples
+from napari_ultra.gui.case.session import session_of
 from napari_ultra.gui.reader import get_reader
 from napari_ultra.progress import Progress
 from napari_ultra.scoring import save_result
@@ -144,6 +145,19 @@ def test_the_synthetic_sample_comes_with_its_outlines_and_the_dock(user, workspa
     user.viewer.open_sample("napari-ultra", "synthetic")
     assert "synthetic" in workspace.current.slide.name
     assert "Tumour bed" in user.table(user.viewer.window.dock_widgets["Cellularity (napari-ultra)"])
+
+
+@pytest.mark.parametrize("sample_first", [True, False])
+def test_the_samples_bed_never_counts_in_a_patients_case(
+    user, workspace, planted_path, sample_first
+):
+    session = session_of(workspace)
+    if not sample_first:
+        user.drop(planted_path)
+    user.viewer.open_sample("napari-ultra", "synthetic")
+    assert any(section.beds for section in session.case.sections) == sample_first
+    user.drop(planted_path)
+    assert [section.path for section in session.case.sections] == [planted_path]
 
 
 @pytest.mark.parametrize("is_online", [True, False])

@@ -84,8 +84,13 @@ class BedsPage(Page):
             self._add_rows(section, name)
         self.tree.expandAll()
         scroll_bar.setValue(scrolled)
+        viewed, reason = self.workspace.current, None
+        if viewed is None:
+            reason = "Add a slide first"
+        elif viewed.is_sample and self.session.section(viewed) is None:
+            reason = "A sample is no part of a case that has slides of your own"
         for control in self._drawers:
-            enable(control, None if self.workspace.current else "Add a slide first")
+            enable(control, reason)
         no_bed = None if self._jobs() else "Outline a tumour bed first"
         enable(self._scorer, self.busy or no_bed)
         self._refresh_roles()

@@ -230,6 +230,8 @@ class Session:
     def _collect(self) -> None:
         known = {each: its for each, its in self._sections.items() if its.slide is each.slide}
         members = [each for each in self.workspace.slides if not each.only_looked_at]
+        if self.missing or not all(each.is_sample for each in members):
+            members = [each for each in members if not each.is_sample]
         self._sections = {each: known.get(each) or each.section() for each in members}
         self.case = Case((*self._sections.values(), *self.missing), self.case.entries)
         # Verdicts lapse with a new pixel size or tile size, and so does their history.
