@@ -22,6 +22,7 @@ from napari_ultra.export.colours import (
     map_colours,
     outline_colour,
 )
+from napari_ultra.export.names import NAME_PT, names_with_room
 from napari_ultra.files import atomic_path
 from napari_ultra.scoring import ScoreMap
 from napari_ultra.slides import Outline, Slide, UnreadableError
@@ -33,8 +34,9 @@ _SLIDE_INCHES = 8.0
 _FOOT_INCHES = 1.0
 _DPI = 200
 _MOST_LABELS = 30
+_HALO = [withStroke(linewidth=2.2, foreground="white")]
 # Spelt out: a dock may be drawing in napari's theme while a task draws this.
-_INK: dict[str, Any] = {"color": OUTLINE_COLOUR, "fontsize": 9, "parse_math": False}
+_INK: dict[str, Any] = {"color": OUTLINE_COLOUR, "fontsize": NAME_PT, "parse_math": False}
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,7 @@ def _figure(
         axes.imshow(cells.colours, extent=extent, interpolation="nearest", alpha=opacity)
         _draw_colour_bar(figure, cells, foot, opacity)
     _draw_outlines(axes, outlines)
+    _name_outlines(axes, outlines, 96 * min(_SLIDE_INCHES / width_px, tall / aspect / height_px))
     axes.set(xlim=(left, right), ylim=(bottom, top), aspect=aspect)
     axes.set_axis_off()
     if spacing_um is not None:
@@ -117,15 +120,20 @@ def _draw_slide(axes: Axes, slide: Slide, window_px: Window) -> None:
 
 
 def _draw_outlines(axes: Axes, outlines: Sequence[Outline]) -> None:
-    halo = [withStroke(linewidth=2.2, foreground="white")]
     for outline in outlines:
         for ring in shapely.get_rings(shapely.get_parts(outline.geometry)):
             x_px, y_px = shapely.get_coordinates(ring).T
-            axes.plot(x_px, y_px, color=outline_colour(outline), linewidth=1, path_effects=halo)
-        if len(outlines) <= _MOST_LABELS:
-            corner = outline.geometry.bounds[:2]
-            place: dict[str, Any] = {"xytext": (0, 3), "textcoords": "offset points"}
-            axes.annotate(outline.name, corner, path_effects=halo, **place, **_INK)
+            axes.plot(x_px, y_px, color=outline_colour(outline), linewidth=1, path_effects=_HALO)
+
+
+def _name_outlines(axes: Axes, outlines: Sequence[Outline], zoom: float) -> None:
+    if not 0 < len(outlines) <= _MOST_LABELS:
+        return
+    boxes = shapely.bounds([outline.geometry for outline in outlines])
+    names = names_with_room([outline.name for outline in outlines], boxes * zoom)
+    for name, box in zip(names, boxes, strict=True):
+        place: dict[str, Any] = {"xytext": (0, 3), "textcoords": "offset points"}
+        axes.annotate(name, tuple(box[:2]), path_effects=_HALO, **place, **_INK)
 
 
 def _draw_colour_bar(figure: Figure, cells: Cells, foot: float, opacity: float) -> None:

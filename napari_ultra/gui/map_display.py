@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import shapely
 
 from napari_ultra.errors import UltraError
-from napari_ultra.export.colours import CELLULARITY, ColourScale, map_colours
+from napari_ultra.export.colours import CELLULARITY, UNCERTAINTY, ColourScale, map_colours
 from napari_ultra.gui.overlay import GridOverlay, Marks
 from napari_ultra.gui.viewed import ViewedSlide
 from napari_ultra.scoring import Tile, TileGrid, new_score_map
@@ -13,7 +13,8 @@ from napari_ultra.scoring import Tile, TileGrid, new_score_map
 if TYPE_CHECKING:
     from napari_ultra.gui.workspace import Workspace
 
-_SELECTION_COLOUR = "#ff6a00"
+# Each stands out from its map.
+_FRAME_COLOURS = {CELLULARITY: "#ff6a00", UNCERTAINTY: "#0057ff"}
 
 
 class MapDisplay:
@@ -34,6 +35,7 @@ class MapDisplay:
         """Show the map now, or as soon as there is one, even if it was hidden or deleted."""
         self.scale, self._wants_front = scale or self.scale, True
         self._redraw()
+        self._draw_frame()
 
     def prepare(self) -> None:
         """Lay out the layers of a slide that has no map, so that scoring it makes no pause."""
@@ -75,7 +77,7 @@ class MapDisplay:
     def _show_frame(self, grid: TileGrid, tile: Tile) -> None:
         x_px, y_px, width_px, height_px = grid.box(*tile)
         box = shapely.box(x_px, y_px, x_px + width_px, y_px + height_px)
-        self._frame.show([shapely.get_coordinates(box)], _SELECTION_COLOUR)
+        self._frame.show([shapely.get_coordinates(box)], _FRAME_COLOURS[self.scale])
 
     def _stop_if_deleted(self) -> None:
         if self.overlay.layer is None:

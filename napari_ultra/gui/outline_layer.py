@@ -7,7 +7,6 @@ Each ring of an outline is a shape. The feature `outline` ties an outline's ring
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
-from typing import Any
 
 import numpy as np
 import shapely
@@ -15,6 +14,7 @@ from napari.layers import Image, Shapes
 
 from napari_ultra.errors import UltraError
 from napari_ultra.export.colours import OUTLINE_COLOUR, outline_colour
+from napari_ultra.export.names import NAME_PT, names_with_room
 from napari_ultra.gui.slide_layer import METADATA_KEY, LayerData, data_to_world, placement, to_px
 from napari_ultra.slides import Outline, enclosed_area
 
@@ -23,9 +23,6 @@ _ELLIPSE_CORNERS = 256
 _AREA_SHAPES = ("polygon", "rectangle", "ellipse")
 # napari keeps vertices in single precision.
 _UNMOVED_PX = 0.05
-_NAME_PT = 9
-# The room that one letter takes on the screen: height, width.
-_LETTER_PX = (16, 8)
 
 
 @dataclass
@@ -59,7 +56,7 @@ def outline_layer_data(outlines: Sequence[Outline], slide_layer: Image | None) -
             "string": {"constant": ""},
             "anchor": "upper_left",
             "color": OUTLINE_COLOUR,
-            "size": _NAME_PT,
+            "size": NAME_PT,
         },
         "edge_color": [outline_colour(outlines[key]) for key in keys] or OUTLINE_COLOUR,
         "face_color": "transparent",
@@ -109,16 +106,13 @@ def show_names(layer: Shapes, zoom: float) -> None:
     # The counts differ while a shape is being drawn.
     if not (ledger.shows_names and 0 < len(keys) == ledger.shapes):
         return
-    shapes = layer.data
-    firsts = np.unique(keys, return_index=True)[1]
-    firsts = sorted(firsts, key=lambda index: -np.ptp(shapes[index], axis=0).prod())
-    names = [ledger.outlines[key].name for key in np.asarray(keys, int)[firsts]]
-    low = data_to_world(layer, np.array([shapes[index].min(axis=0) for index in firsts])) * zoom
-    high = low + np.array([(1, len(name)) for name in names]) * _LETTER_PX
-    texts, shown = [""] * len(keys), np.zeros(len(firsts), bool)
-    for at, index in enumerate(firsts):
-        if not ((low[shown] < high[at]) & (low[at] < high[shown])).all(axis=1).any():
-            texts[index], shown[at] = names[at], True
+    shapes, texts = layer.data, [""] * len(keys)
+    outline_keys, firsts = np.unique(np.asarray(keys, int), return_index=True)
+    corners = np.array([(shapes[at].min(axis=0), shapes[at].max(axis=0)) for at in firsts])
+    boxes_px = (data_to_world(layer, corners) * zoom)[..., ::-1].reshape(-1, 4)
+    names = names_with_room([ledger.outlines[key].name for key in outline_keys], boxes_px)
+    for at, name in zip(firsts, names, strict=True):
+        texts[at] = name
     if texts != np.atleast_1d(layer.text.values).tolist():
         layer.text.string = texts
 

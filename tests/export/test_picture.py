@@ -4,7 +4,7 @@ import shapely
 from PIL import Image
 
 from napari_ultra.export.colours import CELLULARITY, OVERLAY_OPACITY, UNCERTAINTY
-from napari_ultra.export.picture import map_figure, save_picture
+from napari_ultra.export.picture import map_figure, save_picture, slide_figure
 from napari_ultra.scoring import TileState, new_score_map
 from napari_ultra.slides import Outline, slide_from_arrays
 from tests.gui.planted import PLANTED, over, planted_pixels
@@ -46,3 +46,11 @@ def test_a_scale_can_be_read_by_lightness_alone(scale):
 
     lightness = rgb2lab(scale.rgba(np.array([0, 0.05, 0.1, 0.2, 0.4, 0.7, 1]))[:, :3])[:, 0]
     assert (np.diff(lightness) < -4).all()
+
+
+def test_names_that_would_cover_each_other_give_way_to_the_larger_outlines():
+    slide = slide_from_arrays([np.full((600, 800, 3), 200, np.uint8)], "slide", 1.0)
+    boxes = {"ink": (110, 105, 200, 200), "bed": (100, 100, 700, 500), "far": (600, 520, 700, 590)}
+    outlines = [Outline(name, shapely.box(*box)) for name, box in boxes.items()]
+    texts = slide_figure(slide, outlines, None).axes[0].texts
+    assert [text.get_text() for text in texts] == ["", "bed", "far"]
