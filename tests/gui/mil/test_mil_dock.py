@@ -125,6 +125,7 @@ def test_the_58_ucsb_images_by_clicks(user, dock, workspace, real_data):
     press_and_wait(user, dock, "Run")
     assert "no pixel size" in dock.tasks.message.text()
     dock.bags.um_per_px.setValue(0.45)
+    dock.settings.splits.setValue(3)
     press_and_wait(user, dock, "Run")
     study, results = dock.session.study, dock.results
     assert all(study.split_of(bag) is not None for bag in range(58))
@@ -230,6 +231,7 @@ def test_an_unsaved_study_is_neither_replaced_nor_quit_without_a_word(user, dock
 
 def test_the_sample_takes_one_click_and_the_dock_fits(user, dock, workspace):
     choose(user, dock, "miSVM", "miNM", features="ULTRA model")
+    dock.settings.refits.setValue(2)
     press_and_wait(user, dock, "Try the sample")
     assert len(dock.session.study.bags) == 20
     assert dock.view.overlay.visible
