@@ -1,4 +1,4 @@
-"""Score beds of 10 and 100 mm²: time, memory, the wait for an answer, and the longest stall.
+"""Score beds of 10 and 100 mm²: time, memory and the wait for an answer.
 
     python benchmarks/large_bed.py SLIDE OUTLINES
 
@@ -10,9 +10,9 @@ import argparse
 import math
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 from _measuring import print_table, run_score_command
@@ -23,6 +23,7 @@ from napari_ultra.ultra.model import load_model
 
 PIECE_PX = 1280
 MARGIN = 0.03
+WAITS = 5
 
 
 def write_bed(path: Path, slide: Slide, outlines: Path, area_mm2: float) -> Path:
@@ -45,24 +46,12 @@ def seconds_to_margin(path: Path, model_folder: Path | None) -> float:
     slide, model = open_slide(path), load_model(model_folder)
     score_map = new_score_map(slide, model)
     with closing(score_tiles(slide, load_runtime(model, "cpu"), score_map)) as work:
-        for progress in work:
-            if progress.done % 8 == 0 and (score := score_map.region()).mean_tc is not None:
+        for _ in work:
+            if (score := score_map.region()).mean_tc is not None:
                 interval = np.array(score.sampling_interval or score.mean_tc)
                 if np.abs(interval - score.mean_tc).max() <= MARGIN:
                     break
         return time.perf_counter() - started
-
-
-def with_longest_stall(path: Path, model_folder: Path | None) -> tuple[float, float]:
-    """Score on another thread, as the dock does, while this one tries to wake every 5 ms."""
-    with ThreadPoolExecutor(1) as pool:
-        last, longest = time.perf_counter(), 0.0
-        answer = pool.submit(seconds_to_margin, path, model_folder)
-        while not answer.done():
-            time.sleep(0.005)
-            now = time.perf_counter()
-            last, longest = now, max(longest, now - last)
-    return answer.result(), longest
 
 
 def main() -> None:
@@ -78,13 +67,15 @@ def main() -> None:
         for area in (arguments.mm2 / 10, arguments.mm2):
             bed = write_bed(Path(folder) / f"{area}.tif", slide, arguments.outlines, area)
             runs[area] = run_score_command(bed, model, "--device", "cpu")
-        answer_s, stall_s = with_longest_stall(bed, arguments.model)
+        waits = [seconds_to_margin(bed, arguments.model) for _ in range(WAITS)]
     rows = [[f"{a:g}", r.tiles, f"{r.seconds:.1f}", f"{r.peak_mb:.0f}"] for a, r in runs.items()]
     print_table(["Bed, mm²", "Tiles", "Seconds", "Peak MB"], rows)
     small, large = runs.values()
     print(f"\n- Ten times the tissue takes {large.seconds / small.seconds:.1f} times as long.")
-    print(f"- The larger bed's mean is within ±{MARGIN * 100:g} points after {answer_s:.1f} s.")
-    print(f"- Another thread waits {stall_s * 1000:.0f} ms at most, loading the model included.")
+    print(
+        f"- The larger bed's mean is within ±{MARGIN * 100:g} points after {median(waits):.1f} s "
+        f"(the median of {WAITS}: {min(waits):.1f} to {max(waits):.1f})."
+    )
 
 
 if __name__ == "__main__":

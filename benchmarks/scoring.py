@@ -2,7 +2,8 @@
 
     python benchmarks/scoring.py SLIDE... [--wsinfer PYTHON_OF_ITS_ENVIRONMENT]
 
-docs/benchmarks.md says how to make that environment.
+Each round runs every pipeline once, so that a slow spell of the machine weighs on all alike, and
+the figures are medians. docs/benchmarks.md says how to make that environment.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import json
 import sys
 import time
 from pathlib import Path
+from statistics import median
 
 from _measuring import Run, print_table, run_score_command, run_watched, tissue_tiles
 
@@ -18,6 +20,11 @@ from napari_ultra.slides import open_slide
 from napari_ultra.ultra.description import BACKBONE_BLOCKS
 from napari_ultra.ultra.model import Model, load_model
 
+RATIOS = {
+    "Rate against WSInfer": ("napari-ultra", "WSInfer", "{:.1f}"),
+    "Rate against the network alone": ("napari-ultra", "Network alone", "{:.0%}"),
+    "Fast model against WSInfer": ("napari-ultra, fast model", "WSInfer", "{:.0f}"),
+}
 # The real command, which reports the time and leaves as soon as one tile has a score.
 FIRST_TILE = """
 import sys, tempfile, time
@@ -61,31 +68,52 @@ def first_tile_s(slide: Path, model: Model) -> float:
     return float(run_watched(sys.executable, "-c", FIRST_TILE, slide, model.folder)[0]) - started
 
 
+def median_run(runs: list[Run]) -> Run:
+    peaks = [run.peak_mb for run in runs if run.peak_mb]
+    return Run(runs[0].tiles, median(run.seconds for run in runs), max(peaks, default=None))
+
+
+def measure(slide: Path, model: Model, peer: Path | None, rounds: int) -> dict[str, Run]:
+    fast = load_model("fast")
+    pipelines = {
+        **({"WSInfer": lambda: wsinfer(peer, slide, model)} if peer else {}),
+        "napari-ultra": lambda: run_score_command(slide, model, "--device", "cpu"),
+        "Network alone": lambda: network_alone(slide, model),
+        "napari-ultra, fast model": lambda: run_score_command(slide, fast, "--device", "cpu"),
+        "Fast network alone": lambda: network_alone(slide, fast),
+    }
+    runs = [{name: run() for name, run in pipelines.items()} for _ in range(rounds)]
+    return {name: median_run([each[name] for each in runs]) for name in pipelines}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("slides", nargs="+", type=Path)
     parser.add_argument("--wsinfer", type=Path)
     parser.add_argument("--model", type=Path)
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    model = load_model(arguments.model)
+    model, slides, rounds = load_model(arguments.model), arguments.slides, arguments.rounds
     tiles_in_100_mm2 = 100e6 / model.description.tile_um**2
 
-    rows, notes = [], []
-    for slide in arguments.slides:
-        ceiling = network_alone(slide, model)
-        ours = run_score_command(slide, model, "--device", "cpu")
-        runs = {"napari-ultra": ours, "Network alone, int8": ceiling}
-        note = f"{slide.name}: {ours.rate / ceiling.rate:.0%} of the network alone"
-        if arguments.wsinfer:
-            runs["WSInfer"] = wsinfer(arguments.wsinfer, slide, model)
-            note += f", {ours.rate / runs['WSInfer'].rate:.1f} times WSInfer"
-        notes.append(f"- {note}; {first_tile_s(slide, model):.1f} s from command to first score.")
+    measured = [measure(slide, model, arguments.wsinfer, rounds) for slide in slides]
+    rows = []
+    for slide, runs in zip(slides, measured, strict=True):
         for name, run in runs.items():
             memory = f"{run.peak_mb:.0f}" if run.peak_mb else ""
             seconds = f"{tiles_in_100_mm2 / run.rate:.0f}"
             rows.append([slide.name, name, run.tiles, f"{run.rate:.1f}", seconds, memory])
     print_table(["Slide", "Pipeline", "Tiles", "Tiles/s", "s for 100 mm²", "Peak MB"], rows)
-    print("", *notes, sep="\n")
+
+    rows = [
+        [title, *(form.format(runs[ours].rate / runs[other].rate) for runs in measured)]
+        for title, (ours, other, form) in RATIOS.items()
+        if other in measured[0]
+    ]
+    waits = [median(first_tile_s(slide, model) for _ in range(rounds)) for slide in slides]
+    rows.append(["From command to first score", *(f"{wait:.1f} s" for wait in waits)])
+    print()
+    print_table(["Measure", *(slide.name for slide in slides)], rows)
 
 
 if __name__ == "__main__":
