@@ -60,8 +60,9 @@ def predict_labelled(
     labels: Sequence[Label], folder: Path, um_per_px: float | None, runtime: Runtime
 ) -> Work[list[Label]]:
     """What `predict` gives each label's image, in the labels' order."""
-    opener = PatchOpener(runtime.model.description.tile_um, um_per_px)
-    scores = yield from _predict(find_images(labels, folder), opener, runtime, _raise)
+    scores = yield from _predict(
+        find_images(labels, folder), PatchOpener(um_per_px), runtime, _raise
+    )
     return [
         Label(score.path.name, score.tc, (score.tc,), interval=(score.tc_low, score.tc_high))
         for score in scores

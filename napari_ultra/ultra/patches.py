@@ -64,12 +64,8 @@ def find_images(labels: Sequence[Label], folder: Path) -> list[Path]:
 
 @dataclass
 class PatchOpener:
-    """Opens patches at `um_per_px`, or else at the pixel size that each file states.
+    """Opens patches at `um_per_px`, or else at each file's own size, or else at BreastPathQ's."""
 
-    BreastPathQ's state none. Their size is assumed only where it makes the patch about one tile.
-    """
-
-    tile_um: float
     um_per_px: float | None = None
     _has_said: bool = False
 
@@ -79,11 +75,6 @@ class PatchOpener:
             return slide.with_pixel_size(self.um_per_px)
         if slide.um_per_px is not None:
             return slide
-        tiles = np.array([slide.width_px, slide.height_px]) * BREASTPATHQ_UM_PER_PX / self.tile_um
-        if np.maximum(tiles, 1 / tiles).max() > _LARGEST_PATCH_TILES:
-            raise UltraError(
-                f"{path}: it states no pixel size. Give --um-per-px: about 0.5 at 20x, 0.25 at 40x."
-            )
         if not self._has_said:
             self._has_said = True
             logging.getLogger(__name__).warning(
@@ -102,7 +93,7 @@ def read_patches(
 ) -> Work[Patches]:
     """Read every image, so that a bad one is reported before any training."""
     paths, problems = find_images(labels, folder), []
-    open_at_size = PatchOpener(tile_px * tile_um_per_px, image_um_per_px)
+    open_at_size = PatchOpener(image_um_per_px)
     # Backed by a file: BreastPathQ's tiles take 2 GB.
     with tempfile.TemporaryFile() as file:
         tiles = np.memmap(file, np.uint8, "w+", shape=(len(paths), tile_px, tile_px, 3))

@@ -68,18 +68,16 @@ def test_bad_images_are_all_reported_before_training(miniature, small_recipe, tm
     (images / "500_1.tif").write_bytes(b"not an image")
     Image.open(images / "501_2.tif").resize((300, 300)).save(images / "501_2.tif")
     with pytest.raises(UltraError, match=r"(?s)500_1.*501_2.*150 x 150 µm"):
-        finish(train_model(labels, images, tmp_path / "model", small_recipe, um_per_px=0.5))
+        finish(train_model(labels, images, tmp_path / "model", small_recipe))
     assert [path.name for path in tmp_path.iterdir()] == ["images"]
 
 
-def test_a_pixel_size_is_assumed_only_for_patches_of_one_tile_and_then_aloud(miniature, caplog):
+def test_an_assumed_pixel_size_is_announced_once(miniature, caplog):
     labels, images = read_labels(miniature[0]), miniature[1]
-    finish(read_patches(labels, images, 32, 1))
+    tile = finish(read_patches(labels, images, 64, 1)).tiles[-1]
+    finish(read_patches(labels, images, 64, 1, image_um_per_px=0.5))
     (said,) = caplog.messages
     assert "0.5 µm per pixel" in said
-    with pytest.raises(UltraError, match=r"states no pixel size\. Give --um-per-px"):
-        finish(read_patches(labels, images, 64, 1))
-    tile = finish(read_patches(labels, images, 64, 1, image_um_per_px=0.5)).tiles[-1]
     assert tile.std() > 10 and (tile == tile[::-1, ::-1]).all()  # A quarter, and its mirror images.
 
 
