@@ -1,6 +1,7 @@
 """The `napari-ultra` command. Each public module here holds the command of its name."""
 
 import io
+import logging
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -20,6 +21,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Redirected on Windows, it has a code page that may lack a slide's name.
         sys.stdout.reconfigure(errors="backslashreplace")
+    # It reports damage without naming the file, which our own message does.
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
     if words == ["--version"]:
         typer.echo(f"napari-ultra {__version__}")
         sys.exit(0)

@@ -31,7 +31,11 @@ def score(
     from napari_ultra.scoring.cohort import COHORT_FILE, Settings, score_cohort
 
     settings = Settings(model, regions, um_per_px, device, precision)
-    outcomes = run_with_progress(score_cohort(slides, out, settings, workers, scheduler))
+    try:
+        outcomes = run_with_progress(score_cohort(slides, out, settings, workers, scheduler))
+    except KeyboardInterrupt:
+        console.print("Stopped. Run the same command again to resume.")
+        raise
     for outcome in outcomes:
         if outcome.summary:
             typer.echo("\n".join(_describe(outcome.folder.name, outcome.summary, um_per_px)))

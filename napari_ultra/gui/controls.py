@@ -18,6 +18,8 @@ from qtpy.QtWidgets import (
 )
 from superqt import QCollapsible
 
+_last_folder = Path()  # Where file dialogs start.
+
 
 def set_tooltip(widget: QWidget, text: str) -> None:
     """Qt wraps only rich-text tooltips, so the text is escaped and marked as rich."""
@@ -78,24 +80,25 @@ def folded(title: str, *widgets: QWidget) -> QCollapsible:
 
 
 def ask_open_paths(parent: QWidget, title: str, filters: str = "") -> list[Path]:
-    names, _ = QFileDialog.getOpenFileNames(parent, title, "", filters)
-    return [Path(name) for name in names]
+    names, _ = QFileDialog.getOpenFileNames(parent, title, str(_last_folder), filters)
+    return [_visited(name) for name in names]
 
 
 def ask_folder(parent: QWidget, title: str) -> Path | None:
-    name = QFileDialog.getExistingDirectory(parent, title)
-    return Path(name) if name else None
+    name = QFileDialog.getExistingDirectory(parent, title, str(_last_folder))
+    return _visited(name) if name else None
 
 
 def ask_save_path(parent: QWidget, title: str, name: str, extension: str) -> Path | None:
     """Ask where to save `name` + `extension` (".csv"). Replacing a file needs the user's word."""
-    chosen, _ = QFileDialog.getSaveFileName(parent, title, name + extension, f"*{extension}")
+    offered = str(_last_folder / f"{name}{extension}")
+    chosen, _ = QFileDialog.getSaveFileName(parent, title, offered, f"*{extension}")
     if not chosen:
         return None
     if chosen.lower().endswith(extension):
-        return Path(chosen)
+        return _visited(chosen)
     # The dialog asked about the name as it was typed, and not about this one.
-    path = Path(chosen + extension)
+    path = _visited(chosen + extension)
     return (
         path if not path.exists() or confirm(parent, f"{path.name} exists. Replace it?") else None
     )
@@ -106,6 +109,12 @@ def confirm(parent: QWidget, question: str) -> bool:
     text = f"<qt>{html.escape(question, quote=False)}</qt>"
     reply = QMessageBox.question(parent, "ULTRA", text, answers.Yes | answers.No, answers.No)
     return reply == answers.Yes
+
+
+def _visited(name: str) -> Path:
+    global _last_folder
+    _last_folder = Path(name).parent
+    return Path(name)
 
 
 def _box(layout: QLayout, widgets: tuple[QWidget, ...]) -> QWidget:

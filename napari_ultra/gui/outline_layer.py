@@ -33,7 +33,7 @@ class Ledger:
     outlines: dict[int, Outline] = field(default_factory=dict)
     next_class: str = ""
     draws_one: bool = False  # A button chose the tool, so put it down after one shape.
-    shows_names: bool = False  # Not in a layer of someone else's, which may have its own text.
+    is_ours: bool = False  # Someone else's layer keeps its own name and text.
 
 
 def outline_layer_data(outlines: Sequence[Outline], slide_layer: Image | None) -> LayerData:
@@ -45,7 +45,7 @@ def outline_layer_data(outlines: Sequence[Outline], slide_layer: Image | None) -
             f"These outlines have {len(rings):,} parts, and the viewer edits up to {MAX_SHAPES:,}. "
             "Export fewer annotations, or score them with `napari-ultra score --regions`."
         )
-    ledger = Ledger(len(rings), dict(enumerate(outlines)), shows_names=True)
+    ledger = Ledger(len(rings), dict(enumerate(outlines)), is_ours=True)
     keys, holes = [key for key, _, _ in rings], [hole for _, hole, _ in rings]
     settings = {
         "name": "Outlines",
@@ -104,7 +104,7 @@ def show_names(layer: Shapes, zoom: float) -> None:
     ledger = layer.metadata[METADATA_KEY]
     keys = layer.features.get("outline", ())
     # The counts differ while a shape is being drawn.
-    if not (ledger.shows_names and 0 < len(keys) == ledger.shapes):
+    if not (ledger.is_ours and 0 < len(keys) == ledger.shapes):
         return
     shapes, texts = layer.data, [""] * len(keys)
     outline_keys, firsts = np.unique(np.asarray(keys, int), return_index=True)

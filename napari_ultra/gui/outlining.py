@@ -32,6 +32,8 @@ class Outlining:
         """From now on, the layer's shapes are outlines on `viewed`."""
         outline_layer.adopt(layer)
         viewed.outline_layers[layer] = []
+        if layer.metadata[METADATA_KEY].is_ours and len(self._workspace.slides) > 1:
+            layer.name = f"Outlines on {viewed.slide.name}"
         if current := self._workspace.current:
             # A layer left in pixels would take the µm off the scale bar.
             apply_settings(layer, {"units": current.units, "visible": viewed is current})

@@ -58,7 +58,8 @@ def _may_replace(viewer: Viewer, viewed: ViewedSlide, score_map: ScoreMap) -> bo
     is_alike = present.model == score_map.model and present.grid == score_map.grid
     if is_alike and present.curves.copy().keys() <= score_map.curves.keys():
         return True
-    question = f"{viewed.slide.name} has scores that this result lacks. Replace them with it?"
+    which = "that this result lacks" if is_alike else "of another model or pixel size"
+    question = f"{viewed.slide.name} has scores {which}. Replace them with this result?"
     return confirm(canvas_widget(viewer), question)
 
 

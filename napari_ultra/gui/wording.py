@@ -6,6 +6,7 @@ from napari_ultra.scoring import RegionScore, TileState
 
 # With a wider sampling interval than this, the running mean says too little to be shown.
 _WIDEST_USEFUL_INTERVAL = 0.15
+_LEFT_OUT = {TileState.UNREADABLE: "unreadable", TileState.EXCLUDED: "excluded in review"}
 
 
 def percent_range(low: float, high: float) -> str:
@@ -37,7 +38,7 @@ def describe_mean(score: RegionScore | None) -> str:
         lines.append("Not scored yet.")
     if mean_text(score) != "–" and score.tc_low is not None and score.tc_high is not None:
         lines.append(f"Model's own uncertainty: {percent_range(score.tc_low, score.tc_high)}.")
-    for state in (TileState.UNREADABLE, TileState.EXCLUDED):
+    for state, cause in _LEFT_OUT.items():
         if area_mm2 := score.state_mm2[state]:
-            lines.append(f"Left out: {area_mm2:.2f} mm² {state.name.lower()}.")
+            lines.append(f"Left out: {area_mm2:.2f} mm² {cause}.")
     return "\n".join(lines)

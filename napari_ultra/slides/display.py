@@ -121,7 +121,8 @@ def _sampled_overview(level: Level) -> Level:
         y = int((row + 0.5) * level.height / _SAMPLES_A_SIDE) // 16 * 16
         patch = level.read(x, y, min(x + 64, level.width), min(y + 16, level.height))
         overview[row, column] = patch.mean(axis=(0, 1))
-    return Level(*[_SAMPLES_A_SIDE] * 4, lambda row, column: overview)
+    side = _SAMPLES_A_SIDE
+    return Level(side, side, side, side, lambda row, column: overview)
 
 
 def _enlarged(overview: Level, level: Level) -> Level:

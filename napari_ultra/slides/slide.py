@@ -92,8 +92,8 @@ class Slide:
             stated = self.source.spacing_um
             cause = f"an implausible pixel size ({stated[0]:.4g} µm)" if stated else "no pixel size"
             raise UnknownPixelSizeError(
-                f"{self.name}: the image states {cause}. Type it in, or give --um-per-px: "
-                "about 0.5 for a 20x scan and 0.25 for 40x."
+                f"{self.name}: the image states {cause}. Give --um-per-px, or type it in the "
+                "viewer: about 0.5 for a 20x scan and 0.25 for 40x."
             )
         if max(self.spacing_um) > MAX_SCORABLE_UM_PER_PX:
             raise SlideError(

@@ -68,9 +68,9 @@ class BedsPage(Page):
         self.lay_out(
             row(self._adder, self.freehand),
             row(*self._drawers),
+            self._scorer,  # Above the list, where messages do not push it about.
             self.tree,
             row(*self._roles),
-            self._scorer,
             stretching=self.tree,
         )
 

@@ -76,7 +76,7 @@ class ReviewPage(Page):
         self.reset = button("Reset (R)", "Give this tile back to the model", self._reset)
         self.hide_map = QCheckBox("Hide map (H)")
         self.hide_map.setChecked(True)
-        set_tooltip(self.hide_map, "Review the tissue without the map's colours over it")
+        set_tooltip(self.hide_map, "Hide the map's colours whenever the queue leads you to a tile")
         self.hide_map.toggled.connect(self._set_map_hidden)
         keys = Qt.Key
         self.entry = _KeyboardField(

@@ -148,3 +148,13 @@ def test_a_dicom_series_is_one_slide(real_data):
     folder = real_data / "formats" / "dicom"
     assert [path.name for path in find_slides([folder])] == ["cmu_napari_wsi", "cmu_wsic"]
     assert len(find_slides(sorted((folder / "cmu_wsic").iterdir()))) == 1
+
+
+def test_ctrl_c_says_how_to_resume(command, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("napari_ultra.scoring.cohort.score_cohort", interrupt)
+    outcome = command("score", tmp_path, "--out", tmp_path / "out")
+    assert outcome.status != 0
+    assert "again to resume" in outcome.stderr
