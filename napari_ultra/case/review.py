@@ -65,10 +65,14 @@ def reviewed_map(
     A tile with a verdict has no interval. One wholly inside an area to exclude is excluded.
     """
     reviewed = replace(score_map, curves={}, outlines=tuple(outlines)).copy()
+    reviewed.unreviewed = reviewed.copy() if verdicts else None
     reviewed.curves = score_map.curves
     grid = score_map.grid
     excluded = np.isclose(grid.overlap_mm2(excluded_area(outlines)), grid.overlap_mm2(), 1e-9, 0)
     for tile, verdict in standing(score_map, verdicts).items():
+        if verdict.model_tc is None or verdict.model_fingerprint != score_map.model.fingerprint:
+            # It was picked by hand before this model drew it, so it says nothing of the rest.
+            reviewed.sampled_share[tile] = 0
         if verdict.tc is None:
             excluded[tile] = True
             continue

@@ -21,7 +21,7 @@ _COLUMNS = {
     "mm²": "The area that lies on the slide, less any exclusion",
     "Scored": "How much of that area has a score",
 }
-_NUMBER_WIDTH = 54
+_NUMBER_WIDTH = 56
 _MEAN_WIDTH = 68  # A running mean starts with ≈.
 _NO_PARENT = QModelIndex()
 Role = Qt.ItemDataRole
@@ -62,7 +62,9 @@ class RegionRows(QAbstractTableModel):
         if score is None:
             return [region.name, "left out" if region.is_exclusion else "–", self._area(region), ""]
         area_mm2, coverage = kept_area(score)
-        return [region.name, mean_text(score), f"{area_mm2:.2f}", share_scored(coverage)]
+        is_tissue = all(outline.excluded for outline in region.outlines)
+        bound = "≤" if is_tissue and score.sampling_interval else ""  # Some may prove to be glass.
+        return [region.name, mean_text(score), f"{bound}{area_mm2:.2f}", share_scored(coverage)]
 
     def _area(self, region: Region) -> str:
         """Known from the outlines alone, before anything is scored."""

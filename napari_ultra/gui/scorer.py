@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from qtpy.QtCore import QTimer
 
+from napari_ultra.gui.controls import confirm
 from napari_ultra.gui.tasks import TaskPanel
 from napari_ultra.gui.viewed import ViewedSlide
 from napari_ultra.gui.window import canvas_widget
@@ -42,7 +43,7 @@ class Scorer:
         self, jobs: Sequence[Job], tasks: TaskPanel, on_done: Callable[[], object] = lambda: None
     ) -> None:
         """Score under the progress bar of `tasks`. Tiles that this model has scored are reused."""
-        if self.busy or tasks.busy:
+        if self.busy or tasks.busy or not self._may_replace(jobs, tasks):
             return
         self._tasks, self._jobs = tasks, list(jobs)
         tasks.start(
@@ -59,6 +60,17 @@ class Scorer:
         if self._tasks is not None and any(viewed is each for each, _ in self._jobs):
             self._tasks.cancel()
 
+    def _may_replace(self, jobs: Sequence[Job], parent: TaskPanel) -> bool:
+        records = [viewed.score_map.model for viewed, _ in jobs if viewed.score_map]
+        others = {
+            each.name for each in records if each.fingerprint != self._workspace.model.fingerprint
+        }
+        return not others or confirm(
+            parent,
+            f"Replace the scores of another model ({', '.join(sorted(others))}) with those of "
+            f"{self._workspace.model.name}? Your corrections are kept.",
+        )
+
     def _score(self, jobs: list[Job]) -> Work[None]:
         yield Progress("Preparing the model", 0, 0)
         for viewed, _ in jobs:
@@ -74,8 +86,8 @@ class Scorer:
                     # Not before the first step: a run that is refused must not cost the old map.
                     if step == 0:
                         viewed.score_map = score_map
-                    stage = f"{progress.stage} of {slide.name}" if len(jobs) > 1 else progress.stage
-                    yield replace(progress, stage=stage)
+                    which = f" of {slide.name}" if len(self._workspace.slides) > 1 else ""
+                    yield replace(progress, stage=progress.stage + which)
 
     def _on_progress(self, progress: Progress) -> None:
         if progress.done and not self._redraw.isActive():

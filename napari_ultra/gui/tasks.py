@@ -18,7 +18,7 @@ from napari_ultra.gui.messages import explain
 from napari_ultra.progress import Progress, Result, Work
 
 _POLL_MS = 100
-_NICENESS = 15
+_NICENESS = 10
 # A rate measured over less than this says little.
 _ESTIMATE_AFTER_S = 1.5
 

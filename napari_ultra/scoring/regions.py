@@ -51,39 +51,53 @@ class Tiles(Protocol):
     sampled_share: np.ndarray
 
 
-def weighted_score(tiles: Tiles, area_mm2: np.ndarray) -> RegionScore:
+def weighted_score(
+    tiles: Tiles, area_mm2: np.ndarray, unreviewed: Tiles | None = None
+) -> RegionScore:
     """The mean of the tiles, each weighted by its entry in `area_mm2`.
 
     Pending tiles are estimated only from tiles that had the same chance of being scored. So
     neither glass, which is known first, nor a part scored for an earlier outline tilts the mean.
+    They will get the model's scores, so after a review the sample is taken from `unreviewed`.
     """
     at = np.nonzero(area_mm2)
     # The share is read before the state, and the state before the scores: see `ScoreMap`.
     share, state, area, tissue = (
         values[at] for values in (tiles.sampled_share, tiles.state, area_mm2, tiles.tissue)
     )
-    scores = np.stack([tiles.tc[at], tiles.tc_low[at], tiles.tc_high[at]]).astype(float)
+    scores = _scores(tiles, at)
     state_mm2 = {kind: float(area[state == kind].sum()) for kind in TileState}
-    known = (state == TileState.SCORED) | (state == TileState.EMPTY)
+    known = _is_known(state)
     pending = state == TileState.PENDING
     read = known & (tissue | (state == TileState.SCORED))
     if not known.any() or (not read.any() and (tissue & ~known).any()):
         return RegionScore(None, None, None, None, state_mm2)
 
+    model_scores, is_drawn = scores, known
+    if unreviewed is not None:
+        model_scores, is_drawn = _scores(unreviewed, at), _is_known(unreviewed.state[at])
     totals = (scores[:, known] * area[known]).sum(axis=1)
     bounds = np.full(2, totals[0])
     for chance in np.unique(share[pending & tissue]):
         alike = tissue & (share == chance)
         rest = area[alike & pending]
-        sample = np.flatnonzero(alike & known & (share > 0))
+        sample = np.flatnonzero(alike & is_drawn & (share > 0))
         sample = sample[quadtree_order(at[0][sample], at[1][sample])]
-        guide = sample if len(sample) else np.flatnonzero(read)
-        totals += rest.sum() * np.average(scores[:, guide], axis=1, weights=area[guide])
-        bounds += rest.sum() * np.array(bounds_of_rest(scores[0, sample], area[sample], rest))
+        values, guide = (model_scores, sample) if len(sample) else (scores, np.flatnonzero(read))
+        totals += rest.sum() * np.average(values[:, guide], axis=1, weights=area[guide])
+        bounds += rest.sum() * np.array(bounds_of_rest(values[0, sample], area[sample], rest))
     counted_mm2 = area[known | pending].sum()
     mean_tc, tc_low, tc_high = (totals / counted_mm2).clip(0, 1).tolist()
     low, high = (bounds / counted_mm2).clip(0, 1).tolist()
     return RegionScore(mean_tc, tc_low, tc_high, (low, high) if pending.any() else None, state_mm2)
+
+
+def _scores(tiles: Tiles, at: tuple[np.ndarray, ...]) -> np.ndarray:
+    return np.stack([tiles.tc[at], tiles.tc_low[at], tiles.tc_high[at]]).astype(float)
+
+
+def _is_known(state: np.ndarray) -> np.ndarray:
+    return (state == TileState.SCORED) | (state == TileState.EMPTY)
 
 
 def excluded_area(outlines: Sequence[Outline]) -> BaseGeometry:

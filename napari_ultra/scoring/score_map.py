@@ -77,6 +77,8 @@ class ScoreMap:
     runtimes: tuple[str, ...] = ()
     scoring_s: float = 0.0
     version: str = __version__
+    # In a snapshot with the user's verdicts laid over it: the same tiles as the model left them.
+    unreviewed: "ScoreMap | None" = None
 
     @classmethod
     def blank(cls, slide: SlideRecord, model: ModelRecord) -> "ScoreMap":
@@ -114,7 +116,7 @@ class ScoreMap:
         """The mean over all of `geometry`, gaps included; for None, over the tiles with tissue."""
         if geometry is None:
             return self.overall(())
-        return weighted_score(self, self.grid.overlap_mm2(geometry))
+        return weighted_score(self, self.grid.overlap_mm2(geometry), self.unreviewed)
 
     def region_scores(self, outlines: Sequence[Outline]) -> list[tuple[Outline, RegionScore]]:
         """Each outline that is a region, scored without the outlines that exclude an area."""
@@ -128,7 +130,7 @@ class ScoreMap:
         if all(outline.excluded for outline in outlines):
             holds_tissue = self.tissue | (self.state == TileState.SCORED)
             area_mm2 = area_mm2 * (holds_tissue & (self.state != TileState.EMPTY))
-        return weighted_score(self, area_mm2)
+        return weighted_score(self, area_mm2, self.unreviewed)
 
     def asked_mm2(self, outlines: Sequence[Outline]) -> np.ndarray:
         """Each tile's area within the regions, or the image if there is none, less exclusions."""

@@ -103,3 +103,24 @@ def test_nothing_to_propose(outlines, remedy):
 )
 def test_beds_are_known_by_class_or_name(name, class_name, expected):
     assert is_bed(Outline(name, tiles(0, 0, 1, 1), class_name)) is expected
+
+
+@pytest.mark.parametrize("first_two", [[PENDING, PENDING], [0.9, PENDING]])
+def test_tiles_reviewed_under_another_model_are_no_sample_of_the_rest(first_two):
+    hot = {(0, 0): "accepted", (0, 1): "accepted"}
+    earlier = section([[0.8, 0.8, *[0.1] * 8]], verdicts=hot, model=OTHER_MODEL)
+    running = section([[*first_two, *[0.1] * 3, *[PENDING] * 5]], bed(0, 0, 10, 1))
+    running.score_map.sampled_share[:] = 0.4
+    score = replace(running, verdicts=earlier.verdicts).bed_score
+    assert score.mean_tc == pytest.approx((2 * 0.8 + 8 * 0.1) / 10)
+
+
+@pytest.mark.parametrize(("verdict", "count"), [(0.0, 8), ("excluded", 7)])
+def test_unscored_tiles_are_expected_to_get_the_models_scores_not_the_corrected_ones(
+    verdict, count
+):
+    running = section(
+        [[0.6, 0.1, 0.1, 0.0, *[PENDING] * 4]], bed(0, 0, 8, 1), verdicts={(0, 0): verdict}
+    )
+    running.score_map.sampled_share[:] = 0.5
+    assert running.bed_score.mean_tc == pytest.approx((0.1 + 0.1 + 4 * 0.2) / count)

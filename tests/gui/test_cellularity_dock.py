@@ -182,8 +182,10 @@ def test_another_model_is_named_and_never_mixed_into_a_map(
     user.wait_for(scored_dock)
     assert scored_dock.model_name.text().startswith("Model: our lab. This map is from another")
 
-    score(user, scored_dock, "Whole slide")
-    assert runtime.tiles == 20
+    for yes, tiles in ((False, 10), (True, 20)):
+        user.will_answer(yes)
+        score(user, scored_dock, "Whole slide")
+        assert runtime.tiles == tiles
     assert scored_dock.model_name.text() == "Model: our lab"
 
     user.button(scored_dock, "Fast model").click()

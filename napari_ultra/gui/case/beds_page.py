@@ -11,7 +11,7 @@ from napari_ultra.case.section import BED_CLASS, Section, is_bed, kept_area
 from napari_ultra.case.wording import share_scored
 from napari_ultra.gui.case.page import Page
 from napari_ultra.gui.case.session import Session
-from napari_ultra.gui.controls import ask_open_paths, button, confirm, enable, row, set_tooltip
+from napari_ultra.gui.controls import ask_open_paths, button, enable, row, set_tooltip
 from napari_ultra.gui.reader import open_path
 from napari_ultra.gui.scorer import Job
 from napari_ultra.gui.tasks import TaskPanel
@@ -182,17 +182,7 @@ class BedsPage(Page):
 
     def _score(self) -> None:
         with self.tasks.reporting():
-            jobs, model = self._jobs(), self.workspace.model
-            maps = [viewed.score_map for viewed, _ in jobs if viewed.score_map]
-            others = {
-                each.model.name for each in maps if each.model.fingerprint != model.fingerprint
-            }
-            question = (
-                f"Replace the scores of another model ({', '.join(sorted(others))}) with those of "
-                f"{model.name}? Your corrections are kept."
-            )
-            if not others or confirm(self, question):
-                self.workspace.scorer.start(jobs, self.tasks)
+            self.workspace.scorer.start(self._jobs(), self.tasks)
 
 
 def _key(section: Section, outline: Outline) -> tuple[str, object]:

@@ -81,8 +81,12 @@ class CaseDock(Dock):
         self._soon.start(0)
 
     def _refresh(self) -> None:
+        if self._is_closed:
+            return
         # Scoring brings changes twice a second, and a last one when it ends.
-        if self._is_closed or (self.workspace.scorer.busy and self.visibleRegion().isEmpty()):
+        if self.workspace.scorer.busy and self.visibleRegion().isEmpty():
+            if not self._marked:
+                self._draw_marks(self.session.section(self.workspace.current))
             return
         assessment = assess(self.session.case)
         self.rcb.refresh(assessment)
