@@ -33,6 +33,11 @@ class DistributionDock(Dock):
         self.picture, self.title, self.facts = QLabel(), heading(""), label()
         self.picture.setFixedSize(_PICTURE_PX, _PICTURE_PX)
         set_tooltip(self.picture, "The tile, as the model saw it")
+        set_tooltip(
+            self.facts,
+            "The model reads a tile in two ways. Peak is the value that it finds most likely, and "
+            "Regression its direct estimate. The score is halfway between them.",
+        )
         self.histogram = Histogram(self.viewer)
         self.curves = TileCurves(self.viewer, Architecture().branches)
         top = row(self.picture, column(self.title, self.facts))

@@ -94,8 +94,8 @@ class TileCurves(_LivePlot):
     def __init__(self, viewer: Viewer, branches: int) -> None:
         super().__init__(
             viewer,
-            "How likely the model finds each cellularity, as a whole and in each of its branches. "
-            "The score is halfway between the peak and the regression value.",
+            "How likely the model finds each cellularity: as a whole, and in each branch, which "
+            "sees the tile turned another way.",
         )
         self._curves = np.zeros((1 + branches, len(BIN_TC)))
         self._values = (0.0, 0.0, 0.0, 0.0)

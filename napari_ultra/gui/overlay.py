@@ -68,7 +68,6 @@ class _Decorator:
             self.remove()
         elif self.layer is not None:
             self.clear()
-            apply_settings(self.layer, {"units": self._workspace.current.units})
 
     def _insert(self, layer: Layer, index: int) -> None:
         layers = self._workspace.viewer.layers

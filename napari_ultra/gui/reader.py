@@ -78,13 +78,16 @@ def _layers(viewer: Viewer | None, path: Path) -> list[LayerData]:
 
 def _slide_layers(viewer: Viewer | None, path: Path) -> list[LayerData]:
     slide = open_slide(path)
-    if viewer is not None:
-        show_scale_bar(viewer)
-        for layer in viewer.layers:
-            opened = layer.metadata.get(METADATA_KEY)
-            if isinstance(opened, Opened) and opened.slide.fingerprint == slide.fingerprint:
-                from napari_ultra.gui.workspace import workspace_of
+    layer_data = slide_layer_data(slide)
+    if viewer is None:
+        return [layer_data]
+    show_scale_bar(viewer)
+    if any(isinstance(layer.metadata.get(METADATA_KEY), Opened) for layer in viewer.layers):
+        from napari_ultra.gui.workspace import workspace_of
 
-                workspace_of(viewer).add(opened.slide)  # Open once, so that a case counts it once.
-                return []
-    return [slide_layer_data(slide)]
+        workspace = workspace_of(viewer)
+        if viewed := workspace.find(slide.fingerprint):
+            workspace.add(viewed.slide)  # Open once, so that a case counts it once.
+            return []
+        workspace.lend_units(layer_data[1]["units"])
+    return [layer_data]

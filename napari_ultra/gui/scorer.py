@@ -86,7 +86,7 @@ class Scorer:
                     # Not before the first step: a run that is refused must not cost the old map.
                     if step == 0:
                         viewed.score_map = score_map
-                    which = f" of {slide.name}" if len(self._workspace.slides) > 1 else ""
+                    which = "" if viewed is self._workspace.current else f" of {slide.name}"
                     yield replace(progress, stage=progress.stage + which)
 
     def _on_progress(self, progress: Progress) -> None:

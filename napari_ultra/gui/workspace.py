@@ -113,8 +113,7 @@ class Workspace:
         """Show a slide. One that is already open is reused, with any map and outlines given."""
         viewed = self.find(slide.fingerprint)
         if viewed is None:
-            self.viewer.add_layer(Layer.create(*slide_layer_data(slide, score_map)))
-            viewed = self.slides[-1]
+            viewed = self._add_layer(Layer.create(*slide_layer_data(slide, score_map)))
         else:
             self.keep(viewed)
             self.show(viewed)
@@ -136,14 +135,21 @@ class Workspace:
             return viewed
         layer = Layer.create(*slide_layer_data(slide))
         layer.metadata[METADATA_KEY].only_looked_at = True
-        self.viewer.add_layer(layer)
-        return self.slides[-1]
+        return self._add_layer(layer)
 
     def keep(self, viewed: ViewedSlide) -> None:
         """Bring a previewed slide into the case."""
         if viewed.only_looked_at:
             viewed.only_looked_at = False
             self.slides_changed.emit()
+
+    def lend_units(self, units: tuple[Any, ...]) -> None:
+        """Give every layer the units of the slide that is about to show. napari warns of a mix."""
+        self._arranging = True
+        for layer in self.viewer.layers:
+            if self.owner(layer) or isinstance(layer.metadata.get(METADATA_KEY), Decoration):
+                apply_settings(layer, {"units": units})
+        self._arranging = False
 
     def close(self, viewed: ViewedSlide) -> None:
         self.viewer.layers.remove(viewed.layer)
@@ -225,6 +231,11 @@ class Workspace:
         if viewed.outlines or viewed.score_map is not None:
             self.keep(viewed)
 
+    def _add_layer(self, layer: Image) -> ViewedSlide:
+        self.lend_units(layer.units)
+        self.viewer.add_layer(layer)
+        return self.slides[-1]
+
     def _on_inserted(self, event: Any) -> None:
         self._take(event.value)
 
@@ -253,13 +264,13 @@ class Workspace:
             self.display.bring_to_front()
 
     def _arrange(self) -> None:
-        self._arranging = True
-        for viewed in self.slides if self.current else ():
-            for layer in (viewed.layer, *viewed.outline_layers):
-                assert self.current is not None
-                settings = {"visible": viewed is self.current, "units": self.current.units}
-                apply_settings(layer, settings)
-        self._arranging = False
+        if (current := self.current) is not None:
+            self.lend_units(current.units)
+            self._arranging = True
+            for viewed in self.slides:
+                for layer in (viewed.layer, *viewed.outline_layers):
+                    apply_settings(layer, {"visible": viewed is current})
+            self._arranging = False
         self.current_changed.emit()
 
     def _set_slide(self, viewed: ViewedSlide, slide: Slide) -> None:
@@ -269,6 +280,7 @@ class Workspace:
         self._arranging = True
         apply_settings(viewed.layer, calibration(slide))
         viewed.units = viewed.layer.units
+        self.lend_units((self.current or viewed).units)
         self.set_scores(viewed, None)
         self._arrange()
         if viewed.outline_layers:

@@ -17,6 +17,7 @@ from PIL import Image
 import napari_ultra
 from napari_ultra.errors import UltraError
 from napari_ultra.gui import samples
+from napari_ultra.gui.case.autosave import abandoned_copies
 from napari_ultra.gui.case.session import session_of
 from napari_ultra.gui.reader import get_reader
 from napari_ultra.progress import Progress
@@ -151,13 +152,14 @@ def test_the_synthetic_sample_comes_with_its_outlines_and_the_dock(user, workspa
 def test_the_samples_bed_never_counts_in_a_patients_case(
     user, workspace, planted_path, sample_first
 ):
-    session = session_of(workspace)
+    session, copies = session_of(workspace), abandoned_copies()
     if not sample_first:
         user.drop(planted_path)
     user.viewer.open_sample("napari-ultra", "synthetic")
     assert any(section.beds for section in session.case.sections) == sample_first
     user.drop(planted_path)
     assert [section.path for section in session.case.sections] == [planted_path]
+    assert abandoned_copies() == copies
 
 
 @pytest.mark.parametrize("is_online", [True, False])
@@ -179,3 +181,15 @@ def test_the_real_sample_is_fetched_and_credited(user, workspace, tmp_path, monk
     else:
         with pytest.raises(UltraError, match="no connection"):
             user.viewer.open_sample("napari-ultra", "lobular")
+
+
+def test_slides_with_and_without_a_pixel_size_share_the_window_without_a_warning(
+    user, workspace, scored_dock, tmp_path
+):
+    before = len(notification_manager.records)
+    user.drop(write_slide(tmp_path / "unsized.tif", planted_pixels(PLANTED[::-1]), None))
+    assert str(workspace.current.layer.units[0]) == "pixel"
+    workspace.show(workspace.slides[0])
+    user.settle()
+    assert str(workspace.current.layer.units[0]) == "micrometer"
+    assert [record.message for record in notification_manager.records[before:]] == []

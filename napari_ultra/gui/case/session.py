@@ -60,6 +60,7 @@ class Session:
         self._saved = _contents(self.case)
         # The slides that the entries and the file are about, by fingerprint.
         self._subjects: set[str] = set()
+        self._holds_samples = False  # And nothing else.
         self._is_opening = False
         self._is_quitting = False
         ask_before_quitting(workspace.viewer, self._may_quit, self._stay)
@@ -194,12 +195,12 @@ class Session:
             self._sections.pop(changed, None)
         if self._is_opening:
             return
-        before = self.case
+        before, were_samples = self.case, self._holds_samples
         self._collect()
         present = _fingerprints(self.case)
         if closed := [s for s in before.sections if s.identity.fingerprint not in present]:
             has_ended = present.isdisjoint(self._subjects or present)
-            if has_ended or any(s.beds or s.verdicts for s in closed):
+            if not were_samples and (has_ended or any(s.beds or s.verdicts for s in closed)):
                 self.autosave.abandon()  # napari cannot undo the deletion of a layer.
             if has_ended:
                 # The other slides may be another patient's: they inherit neither entries nor file.
@@ -230,7 +231,8 @@ class Session:
     def _collect(self) -> None:
         known = {each: its for each, its in self._sections.items() if its.slide is each.slide}
         members = [each for each in self.workspace.slides if not each.only_looked_at]
-        if self.missing or not all(each.is_sample for each in members):
+        self._holds_samples = not self.missing and all(each.is_sample for each in members)
+        if not self._holds_samples:
             members = [each for each in members if not each.is_sample]
         self._sections = {each: known.get(each) or each.section() for each in members}
         self.case = Case((*self._sections.values(), *self.missing), self.case.entries)

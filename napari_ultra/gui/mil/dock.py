@@ -174,7 +174,12 @@ class MilDock(Dock):
         question = f"{folder.name} holds a study already. Replace it?"
         if not (folder / STUDY_FILE).exists() or controls.confirm(self, question):
             work = export_study(study, folder, self.results.classifier.currentText())
-            self.tasks.start(work, partial(self._report_export, folder))
+            self.session.is_exporting = self.tasks.start(
+                work, partial(self._report_export, folder), on_end=self._end_export
+            )
+
+    def _end_export(self) -> None:
+        self.session.is_exporting = False
 
     def _report_export(self, folder: Path, problems: list[str]) -> None:
         self.session.has_unsaved_study = False

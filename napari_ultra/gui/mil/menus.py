@@ -29,7 +29,9 @@ def sample_bags() -> list[LayerData]:
         dock.try_sample()
 
     QTimer.singleShot(0, start)
-    return [(np.zeros((2, 2)), {"visible": False, "metadata": {METADATA_KEY: token}}, "image")]
+    units = dock.workspace.current and dock.workspace.current.units
+    settings = {"visible": False, "metadata": {METADATA_KEY: token}, "units": units}
+    return [(np.zeros((2, 2)), settings, "image")]
 
 
 def _read(path: str) -> list[Any]:

@@ -36,6 +36,7 @@ class Session:
         self.table: BagSet | None = None
         self.study: Study | None = None
         self.has_unsaved_study = False
+        self.is_exporting = False
         self._removed: set[tuple[ViewedSlide, str]] = set()
 
     @property
@@ -112,6 +113,10 @@ class Session:
         )
 
     def may_quit(self, window: QWidget) -> bool:
+        if self.is_exporting:
+            return confirm(
+                window, "The MIL study is being exported. Quit, and leave that half done?"
+            )
         question = "The study in the MIL stability dock is not saved. Quit, and lose it?"
         return not self.has_unsaved_study or confirm(window, question)
 

@@ -15,6 +15,8 @@ from napari_ultra.scoring.cohort.job import Job, run_job
 from napari_ultra.scoring.devices import cuda_device_count
 
 _LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+# A terminal sends Ctrl+C to the workers too. The command closes them, without tracebacks.
+_IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 _CONNECT_S = 10
 _POLL_S = 0.25
 
@@ -64,6 +66,7 @@ def _client(workers: int | None, scheduler: str | None) -> Iterator[distributed.
 
 def _local_cluster(workers: int) -> distributed.SpecCluster:
     options = {**_LOOPBACK, "nthreads": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL}
+    options["preload"] = [_IGNORE_CTRL_C]
     return distributed.SpecCluster(
         scheduler={"cls": distributed.Scheduler, "options": {**_LOOPBACK, "port": 0}},
         workers={

@@ -225,6 +225,11 @@ def test_an_unsaved_study_is_neither_replaced_nor_quit_without_a_word(user, dock
     assert not window.close()
     press_and_wait(user, dock, "Save…", tmp_path / "kept")
     assert dock.session.may_quit(window)
+    user.will_choose(tmp_path / "export")
+    user.button(dock, "Export…").click()
+    assert not dock.session.may_quit(window)
+    user.wait_for(dock)
+    assert dock.session.may_quit(window)
     press_and_wait(user, dock, "Open…", RELEASED_STUDY)
     assert dock.session.study is not study
 
