@@ -67,8 +67,10 @@ def reviewed_map(
     reviewed = replace(score_map, curves={}, outlines=tuple(outlines)).copy()
     reviewed.unreviewed = reviewed.copy() if verdicts else None
     reviewed.curves = score_map.curves
-    grid = score_map.grid
-    excluded = np.isclose(grid.overlap_mm2(excluded_area(outlines)), grid.overlap_mm2(), 1e-9, 0)
+    grid, area = score_map.grid, excluded_area(outlines)
+    excluded = np.zeros(grid.shape, bool)
+    if not area.is_empty:
+        excluded = np.isclose(grid.overlap_mm2(area), grid.overlap_mm2(), 1e-9, 0)
     for tile, verdict in standing(score_map, verdicts).items():
         if verdict.model_tc is None or verdict.model_fingerprint != score_map.model.fingerprint:
             # It was picked by hand before this model drew it, so it says nothing of the rest.

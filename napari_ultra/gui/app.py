@@ -26,9 +26,9 @@ def open_viewer(paths: Sequence[Path] = ()) -> napari.Viewer:
         viewer.close()
         raise
     DropOpener(viewer)
+    arrange_docks(viewer)
     if not paths and abandoned_copies():
         show_dock(viewer, "Case")  # It offers to recover them.
-    arrange_docks(viewer)
     QApplication.processEvents()
     if workspace.current is not None:  # Only now has the canvas its size.
         workspace.go_to(workspace.current.image_box, share=0.95)

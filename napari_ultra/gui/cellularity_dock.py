@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 from napari import Viewer
@@ -56,6 +57,8 @@ class CellularityDock(Dock):
             self.listen(signal, self._refresh)
         self.listen(workspace.tile_chosen, self._show_distribution)
         self._on_slide_changed()
+        with self.tasks.reporting():
+            import_module("onnxruntime")  # Now, since loading it stalls the window from any thread.
 
     def score(self, outlines: Sequence[Outline]) -> None:
         """Score the current slide's tiles under `outlines`; with only exclusions, all the rest."""

@@ -6,9 +6,10 @@ import shapely
 
 from napari_ultra.errors import UltraError
 from napari_ultra.export.colours import CELLULARITY, UNCERTAINTY, ColourScale, map_colours
-from napari_ultra.gui.overlay import GridOverlay, Marks
+from napari_ultra.gui.overlay import GridOverlay
+from napari_ultra.gui.tile_frame import TileFrame
 from napari_ultra.gui.viewed import ViewedSlide
-from napari_ultra.scoring import Tile, TileGrid, new_score_map
+from napari_ultra.scoring import new_score_map
 
 if TYPE_CHECKING:
     from napari_ultra.gui.workspace import Workspace
@@ -22,7 +23,7 @@ class MapDisplay:
         self._workspace = workspace
         self.scale = CELLULARITY
         self.overlay = GridOverlay(workspace, "Cellularity map")
-        self._frame = Marks(workspace, "Selected tile")
+        self.frame = TileFrame(workspace)
         self._wants_front = True
         workspace.current_changed.connect(self._redraw)
         workspace.current_changed.connect(self._draw_frame)
@@ -38,7 +39,7 @@ class MapDisplay:
         self._draw_frame()
 
     def prepare(self) -> None:
-        """Lay out the layers of a slide that has no map, so that scoring it makes no pause."""
+        """Lay out the layer of a slide that has no map, so that scoring it makes no pause."""
         viewed = self._workspace.current
         if viewed is None or viewed.score_map is not None:
             return
@@ -48,8 +49,6 @@ class MapDisplay:
             self.overlay.clear()
         else:
             self.overlay.show_blank(grid.shape, (grid.tile_width_px, grid.tile_height_px))
-            self._show_frame(grid, (0, 0))
-            self._frame.hide()
 
     def _on_changed(self, viewed: ViewedSlide) -> None:
         if viewed is self._workspace.current:
@@ -70,14 +69,11 @@ class MapDisplay:
     def _draw_frame(self) -> None:
         viewed, tile = self._workspace.current, self._workspace.tile
         if viewed is None or viewed.score_map is None or tile is None:
-            self._frame.hide()
-        else:
-            self._show_frame(viewed.score_map.grid, tile)
-
-    def _show_frame(self, grid: TileGrid, tile: Tile) -> None:
-        x_px, y_px, width_px, height_px = grid.box(*tile)
+            self.frame.clear()
+            return
+        x_px, y_px, width_px, height_px = viewed.score_map.grid.box(*tile)
         box = shapely.box(x_px, y_px, x_px + width_px, y_px + height_px)
-        self._frame.show([shapely.get_coordinates(box)], _FRAME_COLOURS[self.scale])
+        self.frame.surround(box, _FRAME_COLOURS[self.scale])
 
     def _stop_if_deleted(self) -> None:
         if self.overlay.layer is None:

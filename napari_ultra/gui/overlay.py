@@ -9,7 +9,7 @@ from napari import Viewer
 from napari.layers import Image, Layer, Shapes
 from psygnal import Signal
 
-from napari_ultra.export.colours import OUTLINE_COLOUR, OVERLAY_OPACITY, ColourScale
+from napari_ultra.export.colours import OVERLAY_OPACITY, ColourScale
 from napari_ultra.gui.legend import Legend
 from napari_ultra.gui.slide_layer import METADATA_KEY, apply_settings, data_to_world, placement
 from napari_ultra.gui.window import canvas_widget
@@ -183,55 +183,34 @@ class GridOverlay(_Decorator):
 
 
 class Marks(_Decorator):
-    """Lines that the user cannot edit: a frame round a tile, a diameter."""
+    """Lines that the user cannot edit: a diameter, the mark of a verdict."""
 
     def __init__(self, workspace: "Workspace", name: str) -> None:
         super().__init__(workspace, name)
-        self._drawn: object = None  # The lines on show, counted from their first point.
         workspace.viewer.scene.camera.events.zoom.connect(self._fit_lines)
 
-    def show(
-        self,
-        lines_px: Sequence[Any],
-        colour: str | Sequence[str],
-        labels: Sequence[str] | None = None,
-    ) -> None:
+    def show(self, lines_px: Sequence[Any], colours: Sequence[str]) -> None:
         """Each line is (n, 2) of level-0 (x, y); one that ends where it began is closed."""
         viewed, layers = self._workspace.current, self._workspace.viewer.layers
+        self.clear()
         if viewed is None or viewed.layer not in layers or not len(lines_px):
-            self.clear()
             return
         if self.layer is None:
-            self._drawn = None
-            self._insert(Shapes(ndim=2, **placement(viewed.layer)), len(layers))
-        origin_px = tuple(lines_px[0][0])
-        lines = [(np.asarray(line, float) - origin_px)[:, ::-1].round(3) for line in lines_px]
-        apply_settings(self.layer, {"opacity": 1, **placement(viewed.layer, origin_px=origin_px)})
-        drawn = [line.tolist() for line in lines], list(colour), labels and list(labels)
-        if drawn == self._drawn:  # Moving a frame is several times as quick as drawing one.
-            return
-        self.clear()
-        self._drawn = drawn
+            self._insert(Shapes(ndim=2, opacity=1, **placement(viewed.layer)), len(layers))
+        apply_settings(self.layer, placement(viewed.layer))
+        lines = [np.asarray(line, float)[:, ::-1] for line in lines_px]
         closed = [len(line) > 3 and np.array_equal(line[0], line[-1]) for line in lines]
         self.layer.add(
             [line[:-1] if ring else line for line, ring in zip(lines, closed, strict=True)],
             shape_type=["polygon" if ring else "path" for ring in closed],
-            edge_color=colour if isinstance(colour, str) else list(colour),
+            edge_color=list(colours),
             face_color="transparent",
         )
-        if labels is not None:
-            self.layer.text = {"string": list(labels), "color": OUTLINE_COLOUR, "size": 9}
         self.layer.editable = False
         self._keep_above_slide()
         self._fit_lines()
 
-    def hide(self) -> None:
-        """Like `clear`, but the same lines can be shown again quickly."""
-        if self.layer is not None:
-            apply_settings(self.layer, {"opacity": 0})
-
     def clear(self) -> None:
-        self._drawn = None
         if self.layer is not None and self.layer.nshapes:
             self.layer.data = []
 

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from qtpy.QtCore import QTimer
+from qtpy.QtCore import Qt, QTimer
 
 from napari_ultra.gui.controls import confirm
 from napari_ultra.gui.tasks import TaskPanel
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 # A slide, and the outlines to score on it; none means the whole slide.
 Job = tuple[ViewedSlide, Sequence[Outline]]
 
-_REDRAW_EVERY_MS = 500
+# Between two updates of the progress bar, so that the window is not painted twice in one breath.
+_REDRAW_AFTER_MS = 450
 
 
 class Scorer:
@@ -31,7 +32,9 @@ class Scorer:
         self._jobs: list[Job] = []
         self._redraw = QTimer()
         self._redraw.setSingleShot(True)
+        self._redraw.setTimerType(Qt.TimerType.PreciseTimer)
         self._redraw.timeout.connect(self._announce)
+        workspace.tile_changed.connect(self._let_click_go_first)
         # A run can outlast the window, and then there is nothing to draw on.
         canvas_widget(workspace.viewer).destroyed.connect(lambda: self._jobs.clear())
 
@@ -91,7 +94,11 @@ class Scorer:
 
     def _on_progress(self, progress: Progress) -> None:
         if progress.done and not self._redraw.isActive():
-            self._redraw.start(_REDRAW_EVERY_MS)
+            self._redraw.start(_REDRAW_AFTER_MS)
+
+    def _let_click_go_first(self) -> None:
+        if self._redraw.isActive():
+            self._redraw.start(_REDRAW_AFTER_MS)
 
     def _announce(self) -> None:
         for viewed, _ in self._jobs:

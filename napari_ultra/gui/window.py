@@ -31,9 +31,18 @@ def drop_targets(viewer: Viewer) -> list[QWidget]:
 
 def canvas_to_world(viewer: Viewer, x: float, y: float) -> np.ndarray:
     """A point of the canvas widget, as napari's world (y, x)."""
+    origin, *ends = world_to_canvas(viewer, np.array([[0, 0], [1, 0], [0, 1]]))
+    return (np.array([x, y]) - origin) @ np.linalg.inv(np.array(ends) - origin)
+
+
+def world_to_canvas(viewer: Viewer, points: np.ndarray) -> np.ndarray:
+    """napari's world (y, x), as (x, y) of the canvas widget. Both are (n, 2)."""
     canvas, camera = canvas_widget(viewer), viewer.scene.camera
-    offset = np.array([y - canvas.height() / 2, x - canvas.width() / 2]) / camera.zoom
-    return np.array(camera.center[-2:]) + offset
+    down, across = viewer.dims.displayed[-2:]
+    shown = points[:, ::-1] if down > across else points
+    signs = [1 if str(way) in ("down", "right") else -1 for way in camera.orientation2d]
+    offsets = (shown - camera.center[-2:]) * signs * camera.zoom
+    return offsets[:, ::-1] + np.array([canvas.width(), canvas.height()]) / 2
 
 
 def look_at(viewer: Viewer, points: np.ndarray, share: float) -> None:

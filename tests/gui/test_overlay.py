@@ -113,3 +113,26 @@ def test_100_000_tiles_are_one_image(user, workspace):
     workspace.add(slide, score_map)
     assert [type(layer) for layer in user.viewer.layers] == [Image, Image]
     assert user.colours_at((40_000, 40_000))[0, 0] < 120
+
+
+@pytest.mark.parametrize("view", ["usual", "flipped", "transposed"])
+def test_the_frame_stays_round_the_selected_tile(user, workspace, scored_dock, view):
+    viewer, frame = user.viewer, workspace.display.frame
+    workspace.display.overlay.layer.visible = False
+    workspace.select_tile((1, 0))
+    try:
+        if view == "flipped":
+            viewer.scene.camera.orientation2d = ("up", "left")
+        elif view == "transposed":
+            viewer.dims.transpose()
+        viewer.reset_view()
+        viewer.scene.camera.zoom *= 0.8
+        red, green, _ = np.moveaxis(user.rendered(), -1, 0)
+    finally:
+        box = frame.geometry()
+        viewer.scene.camera.orientation2d, viewer.dims.order = ("down", "right"), (0, 1)
+    rows, cols = np.nonzero((red > 225) & (green < 55))  # Only that tile is planted at 100%.
+    drawn = np.array([cols.min(), rows.min(), cols.max(), rows.max()]) / frame.devicePixelRatioF()
+    assert np.abs(drawn - box.getCoords()).max() <= 4
+    workspace.select_tile(None)
+    assert not frame.isVisible()

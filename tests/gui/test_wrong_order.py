@@ -171,10 +171,13 @@ workspace, main = dock.workspace, viewer.window._qt_window
 dock.score(())
 while workspace.current.score_map is None:
     threading.Event().wait(0.01)
+show_dock(viewer, "MIL stability")
+workspace.select_tile((0, 0))
 main.deleteLater()
 QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
 while workspace.scorer.busy:
     QApplication.processEvents()
+workspace.select_tile(None)
 """
     run = subprocess.run(
         [sys.executable, "-c", script, planted_path], capture_output=True, text=True, timeout=120

@@ -3,7 +3,8 @@
 import shapely
 
 from napari_ultra.export.study_overlay import bags_by_slide, study_cells
-from napari_ultra.gui.overlay import GridOverlay, Marks
+from napari_ultra.gui.overlay import GridOverlay
+from napari_ultra.gui.tile_frame import TileFrame
 from napari_ultra.gui.workspace import Workspace
 from napari_ultra.mil import Study
 from napari_ultra.slides import Slide
@@ -15,7 +16,7 @@ class SlideView:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.overlay = GridOverlay(workspace, "MIL positiveness")
-        self.frame = Marks(workspace, "MIL tile")
+        self.frame = TileFrame(workspace)
 
     def open(self, slide: Slide, area: shapely.Geometry | None = None) -> None:
         """Show a slide, in place of any other that was only looked at."""
@@ -49,7 +50,7 @@ class SlideView:
         x_px, y_px, width_px, height_px = box
         tile = shapely.box(x_px, y_px, x_px + width_px, y_px + height_px)
         self.workspace.go_to(tile, share=0.45)
-        self.frame.show([shapely.get_coordinates(tile)], _FRAME_COLOUR)
+        self.frame.surround(tile, _FRAME_COLOUR)
 
     def remove(self) -> None:
         self.overlay.remove()
