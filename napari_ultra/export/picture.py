@@ -46,7 +46,8 @@ class Cells:
     colours: np.ndarray  # uint8 (rows, cols, RGBA)
     cell_px: tuple[float, float]  # width, height
     scale: ColourScale
-    keys: Sequence[tuple[str, str]] = ()  # (colour, meaning) of cells that hold no value
+    keys: Sequence[tuple[str, str]]  # (colour, meaning) of cells that hold no value
+    source: str  # What worked them out. Not the slide's name, which can identify a patient.
 
 
 def map_figure(
@@ -59,7 +60,8 @@ def map_figure(
     grid, cells = score_map.grid, None
     if scale is not None:
         colours, keys = map_colours(score_map, scale)
-        cells = Cells(colours, (grid.tile_width_px, grid.tile_height_px), scale, keys)
+        source = f"Model {score_map.model.name}. Not for diagnosis."
+        cells = Cells(colours, (grid.tile_width_px, grid.tile_height_px), scale, keys, source)
     window_px = window_px or (0, 0, grid.width_px, grid.height_px)
     return _figure(slide, window_px, grid.spacing_um, score_map.outlines, cells)
 
@@ -137,7 +139,7 @@ def _name_outlines(axes: Axes, outlines: Sequence[Outline], zoom: float) -> None
 
 
 def _draw_colour_bar(figure: Figure, cells: Cells, foot: float, opacity: float) -> None:
-    bar = figure.add_axes((0.25, foot * 0.4, 0.5, foot * 0.16), facecolor="white")
+    bar = figure.add_axes((0.25, foot * 0.48, 0.5, foot * 0.16), facecolor="white")
     # As pale as the cells are, so that a colour can be looked up.
     bar.imshow(cells.scale.bar()[None], extent=(0, 1, 0, 1), aspect="auto", alpha=opacity)
     bar.set_xticks(np.linspace(0, 1, len(cells.scale.ticks)), cells.scale.labels, **_INK)
@@ -145,6 +147,7 @@ def _draw_colour_bar(figure: Figure, cells: Cells, foot: float, opacity: float) 
     bar.tick_params(color=OUTLINE_COLOUR)
     bar.spines[:].set(visible=True, color=OUTLINE_COLOUR)
     bar.set_title(cells.scale.title, **_INK)
+    bar.set_xlabel(cells.source, labelpad=4, **_INK)
     if cells.keys:
         patches = [Patch(color=colour, alpha=opacity, label=text) for colour, text in cells.keys]
         style = {"frameon": False, "fontsize": 8, "labelcolor": OUTLINE_COLOUR}

@@ -13,6 +13,8 @@ from napari_ultra.case.rcb import rcb_class
 from napari_ultra.case.section import Section, is_bed, kept_area
 from napari_ultra.case.wording import cautions
 from napari_ultra.scoring import RegionScore, TileState, tiles_table
+from napari_ultra.scoring.regions import excluded_area
+from napari_ultra.slides import Outline
 from napari_ultra.tables import spreadsheet_text
 
 ALL_BEDS = "All beds"
@@ -42,7 +44,7 @@ def region_rows(section: Section) -> list[dict[str, Any]]:
     reviewed = section.reviewed
     assert reviewed is not None
     rows = [
-        _region_row(outline.name, outline.class_name, "bed" if is_bed(outline) else "other", score)
+        _region_row(outline.name, outline.class_name, _kind(outline), score)
         for outline, score in reviewed.region_scores(section.outlines)
     ]
     if len(section.beds) > 1 and section.bed_score:
@@ -55,7 +57,15 @@ def tiles_sheet(case: Case) -> pd.DataFrame:
 
 
 def regions_sheet(case: Case) -> pd.DataFrame:
-    return pd.DataFrame(row | _origin(case, s) for s in case.scored for row in region_rows(s))
+    """Outlines on slides with no scores come last, so that no bed goes missing from a total."""
+    scored = [row | _origin(case, s) for s in case.scored for row in region_rows(s)]
+    unscored = [
+        _unscored_row(section, outline) | {"slide": case.labels[section]}
+        for section in case.sections
+        for outline in section.outlines
+        if section.score_map is None and not outline.excluded
+    ]
+    return pd.DataFrame(scored + unscored)
 
 
 def case_sheet(case: Case) -> pd.DataFrame:
@@ -116,6 +126,22 @@ def measurements(score: RegionScore) -> dict[str, float | None]:
 
 def _region_row(name: str, class_name: str, kind: str, score: RegionScore) -> dict[str, Any]:
     return {"name": name, "class": class_name, "kind": kind, **measurements(score)}
+
+
+def _unscored_row(section: Section, outline: Outline) -> dict[str, Any]:
+    area = (outline.geometry & section.image_box).difference(excluded_area(section.outlines))
+    spacing_um = section.identity.spacing_um
+    return {
+        "name": outline.name,
+        "class": outline.class_name,
+        "kind": _kind(outline),
+        "area_mm2": spacing_um and area.area * spacing_um[0] * spacing_um[1] / 1e6,
+        "coverage": 0.0,
+    }
+
+
+def _kind(outline: Outline) -> str:
+    return "bed" if is_bed(outline) else "other"
 
 
 def _origin(case: Case, section: Section) -> dict[str, str]:

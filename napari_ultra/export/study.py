@@ -142,7 +142,6 @@ def _write_overlays(study: Study, classifier: str, folder: Path) -> Work[list[st
             problems.append(str(error))
             continue
         figure = slide_figure(slide, _outlines(study, bags), study_cells(study, classifier, bags))
-        figure.axes[1].set_xlabel(classifier, color="black", fontsize=9, labelpad=0)
         save_picture(figure, folder / f"{name}{OVERLAY_MARK}.png")
         with atomic_path(folder / f"{name}{OVERLAY_MARK}.geojson") as draft:
             write_tiles_geojson(study, classifier, bags, slide, draft)

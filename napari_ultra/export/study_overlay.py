@@ -54,7 +54,7 @@ def study_cells(
         else:
             values = calls.sum(axis=0) if refit is None else calls[refit]
             colours[tuple(place.tiles.T)] = scale.rgba(values.astype(float))
-    return Cells(colours, (grid.tile_width_px, grid.tile_height_px), scale, keys)
+    return Cells(colours, (grid.tile_width_px, grid.tile_height_px), scale, keys, classifier)
 
 
 def write_tiles_geojson(

@@ -24,7 +24,7 @@ from napari_ultra.case.case import Case
 from napari_ultra.export.formats import FORMATS, export_case
 from napari_ultra.scoring import save_result
 from napari_ultra.slides import open_slide
-from tests.case.planted import TILE_MM2, bed, section, speckled
+from tests.case.planted import TILE_MM2, bed, exclusion, section, speckled
 
 NAN = np.nan
 FIRST = "--slide", "a.tif"
@@ -104,6 +104,21 @@ def test_geojson_counts_from_qupaths_origin_and_corners_stay_valid(tmp_path):
     above = json.loads((tmp_path / "m.geojson").read_text())["features"][0]["geometry"]
     corners = sorted(tuple(np.min(rings[0], axis=0)) for rings in above["coordinates"])
     assert corners == [(-30, -7), (226, 249)]
+
+
+def test_a_bed_on_a_slide_without_scores_has_an_area_and_no_mean(tmp_path):
+    waiting = section([[0, 0, 0]], bed(0, 0, 4, 1), exclusion(0, 0, 1, 1), name="b.tif")
+    case = Case((replace(waiting, score_map=None), section([[0.5]], bed(0, 0, 1, 1))))
+    export_case(case, tmp_path / "p.regions.csv")
+    scored, unscored = rows_of(tmp_path / "p.regions.csv")
+    assert (scored["slide"], scored["mean_tc"]) == ("a.tif", "0.5")
+    assert [unscored[key] for key in ("slide", "kind", "mean_tc", "coverage")] == [
+        "b.tif",
+        "bed",
+        "",
+        "0",
+    ]
+    assert float(unscored["area_mm2"]) == pytest.approx(2 * TILE_MM2)
 
 
 def test_the_three_tables_agree(exported):

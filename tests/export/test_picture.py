@@ -27,6 +27,7 @@ def test_the_saved_picture_has_each_score_on_its_tile(model, tmp_path):
         np.testing.assert_allclose(
             picture[tile + inset, inset::tile], over(colours, tissue[1]), atol=3
         )
+    assert model.name in figure.axes[1].get_xlabel()
     (scale_bar,) = figure.axes[0].artists
     assert scale_bar.txt_label.get_text() == "200 µm"
     assert scale_bar.size_bar.get_children()[0].get_width() == 200
