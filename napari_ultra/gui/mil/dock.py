@@ -136,6 +136,7 @@ class MilDock(Dock):
     def _show_opened(self, study: Study) -> None:
         if not self.session.bags:
             self.session.list_studied_bags(study)
+            self.settings.take_from(study)
         self._show_study(study)
 
     def _refresh(self) -> None:

@@ -4,8 +4,9 @@ from qtpy.QtWidgets import QCheckBox, QComboBox, QFormLayout, QGridLayout, QWidg
 
 from napari_ultra.gui.controls import column, folded, set_tooltip
 from napari_ultra.gui.mil.widgets import number_box
-from napari_ultra.mil import StudySettings
+from napari_ultra.mil import Study, StudySettings
 from napari_ultra.mil.classifiers import BASE_CLASSIFIERS, CONSENSUS, DEFAULT_CONSENSUS
+from napari_ultra.mil.features import Histograms
 from napari_ultra.mil.study import MAX_REFITS, MAX_SPLITS
 from napari_ultra.mil.tiling import MAX_TILE_UM, MIN_TILE_UM
 
@@ -89,6 +90,29 @@ class SettingsPanel:
             cost=self.cost.value(),
             seed=round(self.seed.value()),
         )
+
+    def take_from(self, study: Study) -> None:
+        """Set the controls so that Run repeats the study."""
+        settings = study.settings
+        voters = [name for name in settings.classifiers if name.startswith(CONSENSUS)]
+        for name, tick in self.ticks.items():
+            tick.setChecked(bool(voters) if name == "consensus" else name in settings.classifiers)
+        choices = {self.kernel: settings.kernel, self.voters: (*voters, DEFAULT_CONSENSUS)[0]}
+        numbers = {
+            self.splits: settings.splits,
+            self.refits: settings.refits,
+            self.percent: 100 * settings.fraction,
+            self.cost: settings.cost,
+            self.seed: settings.seed,
+        }
+        if place := study.bags[0].placement:
+            has_histograms = study.description.startswith(Histograms.title)
+            choices[self.features] = "histograms" if has_histograms else "ultra"
+            numbers[self.tile_um] = place.tile_um
+        for choice, value in choices.items():
+            choice.setCurrentIndex(choice.findData(value))
+        for box, number in numbers.items():
+            box.setValue(number)
 
 
 def _choice(options: dict[str, str]) -> QComboBox:

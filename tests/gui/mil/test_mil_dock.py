@@ -77,7 +77,10 @@ def test_a_folder_is_studied_shown_saved_and_exported(user, dock, workspace, tmp
     press_and_wait(user, dock, "Folder…", write_sorted_bags(tmp_path / "bags", 8))
     assert dock.bags.count.text() == "4 positive, 4 negative"
     choose(user, dock, "miNM")
+    dock.settings.refits.setValue(6)
+    dock.settings.seed.setValue(3)
     press_and_wait(user, dock, "Run")
+    first = dock.session.study
     assert workspace.current.slide.name == "p0_he.tif"
     assert yellow_tiles(user) == [tumour_tile(0)]
     assert dock.view.overlay.legend.isVisible()
@@ -100,6 +103,13 @@ def test_a_folder_is_studied_shown_saved_and_exported(user, dock, workspace, tmp
     user.wait_for(reopened)
     assert yellow_tiles(user) == [tumour_tile(1)]
     assert reopened.bags.count.text() == "4 positive, 4 negative; 8 patients"
+    opened = reopened.session.study
+    click_tab(user, reopened.tabs, 0)
+    press_and_wait(user, reopened, "Run")
+    again = reopened.session.study
+    assert again is not opened
+    assert (again.settings, again.description) == (first.settings, first.description)
+    reopened.session.has_unsaved_study = False
     wait_for_gallery(user, reopened)
 
 
