@@ -3,21 +3,25 @@
     python benchmarks/responsiveness.py [SLIDE]
 
 A timer asks for the interface's thread every 5 ms, and a stall is the time between two answers.
-Scoring is watched from the click on Whole slide, first left alone and then with a tile selected
-each second. Without SLIDE, the synthetic sample is scored. With no graphics card, a stall includes
-drawing the canvas in software.
+Scoring is watched from the click on Whole slide: left alone, with a tile selected each second, and
+with a jump each second to a tile at full resolution. Without SLIDE, the synthetic sample is scored.
+With no graphics card, a stall includes drawing the canvas in software.
 """
 
 import argparse
+import os
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import shapely
 from _measuring import print_table
 from qtpy.QtCore import QEventLoop, Qt, QTimer
 
 from napari_ultra.gui.app import open_viewer
+from napari_ultra.gui.case.autosave import FOLDER_VARIABLE
 from napari_ultra.gui.window import canvas_widget, show_dock
 from napari_ultra.slides.sample import sample_slide_path
 
@@ -51,25 +55,39 @@ def main() -> None:
     viewer = open_viewer([parser.parse_args().slide or sample_slide_path()])
     viewer.window.resize(1366, 768)
     dock = show_dock(viewer, "Cellularity")
-    workspace, clicks = dock.workspace, QTimer()
+    workspace = dock.workspace
     stalls_ms(5, lambda: None)  # About as long as it takes to look at the slide.
-
-    def select_newest_tile() -> None:
-        workspace.select_tile(list(workspace.current.score_map.curves)[-1])
-        workspace.tile_chosen.emit()
 
     def is_scoring() -> bool:
         return dock.tasks.busy
 
-    clicks.timeout.connect(select_newest_tile)
+    def select_newest_tile() -> None:
+        if (score_map := workspace.current.score_map) and score_map.curves:
+            workspace.select_tile(list(score_map.curves)[-1])
+            workspace.tile_chosen.emit()
+
+    def jump_to_newest_tile() -> None:
+        if (score_map := workspace.current.score_map) and score_map.curves:
+            x_px, y_px, width_px, height_px = score_map.grid.box(*list(score_map.curves)[-1])
+            workspace.go_to(shapely.box(x_px, y_px, x_px + width_px, y_px + height_px), share=0.45)
+
+    def while_scoring(each_second: Callable[[], object]) -> np.ndarray:
+        clicks = QTimer()
+        clicks.timeout.connect(each_second)
+        clicks.start(1000)
+        watched_ms = stalls_ms(WATCH_S, lambda: dock.score(()), is_scoring)
+        clicks.stop()
+        stalls_ms(WATCH_S, dock.tasks.cancel, is_scoring)
+        workspace.set_scores(workspace.current, None)
+        stalls_ms(1, lambda: None)
+        return watched_ms
+
     watched = {
         "Idle, with one redraw": stalls_ms(1, canvas_widget(viewer).update),
-        "Scoring": stalls_ms(WATCH_S, lambda: dock.score(()), is_scoring),
-        "Scoring, and selecting tiles": stalls_ms(WATCH_S, lambda: clicks.start(1000), is_scoring),
+        "Scoring": while_scoring(lambda: None),
+        "Scoring, and selecting tiles": while_scoring(select_newest_tile),
+        "Scoring, and jumping to tiles": while_scoring(jump_to_newest_tile),
     }
-    clicks.stop()
-    stalls_ms(WATCH_S, dock.tasks.cancel, is_scoring)
-    tiles = len(workspace.current.score_map.curves)
     viewer.close()
 
     rows = [
@@ -77,8 +95,10 @@ def main() -> None:
         for name, ms in watched.items()
     ]
     print_table(["While", "Longest stall", f"Stalls over {LIMIT_MS} ms", "Watched for"], rows)
-    print(f"\n{tiles} tiles were scored.")
 
 
 if __name__ == "__main__":
-    main()
+    # Or the next window would offer to recover this one's scores.
+    with tempfile.TemporaryDirectory() as autosaves:
+        os.environ[FOLDER_VARIABLE] = autosaves
+        main()

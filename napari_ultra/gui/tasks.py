@@ -168,8 +168,10 @@ class TaskPanel(QWidget):
             self._shown = progress
             # Never Qt's endless animation, which has the whole window composed again and again.
             self.bar.setRange(0, max(progress.total, 1))
+            self.bar.setUpdatesEnabled(False)  # Or it paints the window at once, canvas and all.
+            self.bar.setValue(progress.done)
+            self.bar.setUpdatesEnabled(True)
             self.say(self._describe(progress))
-            self.bar.setValue(progress.done)  # Last, since it paints the window at once.
             if self._on_progress is not None:
                 self._on_progress(progress)
 
