@@ -3,6 +3,8 @@
 xvfb-run -a -s "-screen 0 1920x1080x24" python docs/images/make_screenshots.py
 """
 
+import os
+import tempfile
 import time
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from PIL import Image
 from qtpy.QtWidgets import QApplication
 
 from napari_ultra.gui.app import open_viewer, start_demo
+from napari_ultra.gui.case.autosave import FOLDER_VARIABLE
 from napari_ultra.gui.window import show_dock
 from napari_ultra.gui.workspace import workspace_of
 
@@ -55,4 +58,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    # Or the next window would offer to recover this one's scores.
+    with tempfile.TemporaryDirectory() as autosaves:
+        os.environ[FOLDER_VARIABLE] = autosaves
+        main()
