@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from napari import Viewer
-from qtpy.QtCore import QEvent, QObject, QTimer
+from qtpy.QtCore import QEvent, QObject, Qt, QTimer
 from qtpy.QtGui import QDragLeaveEvent, QDropEvent
 
 from napari_ultra.gui.reader import get_reader
@@ -23,6 +23,7 @@ class DropOpener(QObject):
     def eventFilter(self, target: QObject | None, event: QEvent | None) -> bool:
         if not isinstance(event, QDropEvent) or event.type() != QEvent.Type.Drop:
             return False
+        event.setDropAction(Qt.DropAction.CopyAction)  # After a move, the source may delete it.
         data = event.mimeData()
         urls = data.urls() if data else []
         paths = [str(Path(url.toLocalFile())) for url in urls if url.isLocalFile()]

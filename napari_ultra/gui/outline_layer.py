@@ -99,22 +99,28 @@ def shapes_named(layer: Shapes, name: str) -> set[int]:
     return {index for index, key in enumerate(keys) if outlines[int(key)].name == name}
 
 
-def show_names(layer: Shapes, zoom: float) -> None:
+def show_names(layers: Sequence[Shapes], zoom: float) -> None:
     """Name each outline at its corner, unless that would cover the name of a larger one."""
-    ledger = layer.metadata[METADATA_KEY]
-    keys = layer.features.get("outline", ())
-    # The counts differ while a shape is being drawn.
-    if not (ledger.is_ours and 0 < len(keys) == ledger.shapes):
-        return
-    shapes, texts = layer.data, [""] * len(keys)
-    outline_keys, firsts = np.unique(np.asarray(keys, int), return_index=True)
-    corners = np.array([(shapes[at].min(axis=0), shapes[at].max(axis=0)) for at in firsts])
-    boxes_px = (data_to_world(layer, corners) * zoom)[..., ::-1].reshape(-1, 4)
-    names = names_with_room([ledger.outlines[key].name for key in outline_keys], boxes_px)
-    for at, name in zip(firsts, names, strict=True):
-        texts[at] = name
-    if texts != np.atleast_1d(layer.text.values).tolist():
-        layer.text.string = texts
+    texts: dict[Shapes, list[str]] = {}
+    places: list[tuple[Shapes, int]] = []
+    names: list[str] = []
+    boxes_px = []
+    for layer in layers:
+        ledger, keys = layer.metadata[METADATA_KEY], layer.features.get("outline", ())
+        # The counts differ while a shape is being drawn.
+        if ledger.is_ours and 0 < len(keys) == ledger.shapes:
+            shapes, texts[layer] = layer.data, [""] * len(keys)
+            outline_keys, firsts = np.unique(np.asarray(keys, int), return_index=True)
+            corners = np.array([(shapes[at].min(axis=0), shapes[at].max(axis=0)) for at in firsts])
+            boxes_px.append((data_to_world(layer, corners) * zoom)[..., ::-1].reshape(-1, 4))
+            places += [(layer, at) for at in firsts]
+            names += [ledger.outlines[key].name for key in outline_keys]
+    shown = names_with_room(names, np.concatenate(boxes_px)) if names else []
+    for (layer, at), name in zip(places, shown, strict=True):
+        texts[layer][at] = name
+    for layer, strings in texts.items():
+        if strings != np.atleast_1d(layer.text.values).tolist():
+            layer.text.string = strings
 
 
 def note_removal(layer: Shapes, indices: Sequence[int]) -> None:

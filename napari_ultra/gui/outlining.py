@@ -94,9 +94,10 @@ class Outlining:
 
     def _fit_lines(self) -> None:
         current = self._workspace.current
-        for layer in current.outline_layers if current else ():
+        layers = list(current.outline_layers) if current else []
+        for layer in layers:
             fit_line_width(layer, self._workspace.viewer)
-            outline_layer.show_names(layer, self._workspace.viewer.scene.camera.zoom)
+        outline_layer.show_names(layers, self._workspace.viewer.scene.camera.zoom)
 
 
 def _remember(viewed: ViewedSlide) -> None:

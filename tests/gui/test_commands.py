@@ -93,10 +93,13 @@ def test_a_dropped_slide_opens_with_no_question(
     assert command("view").status == 0
     data = QMimeData()
     data.setUrls([QUrl.fromLocalFile(str(planted_path))])
-    how = Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+    actions = Qt.DropAction.CopyAction | Qt.DropAction.MoveAction
+    how = actions, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.ShiftModifier
     for event in (QDragEnterEvent(QPoint(9, 9), *how), QDropEvent(QPointF(9, 9), *how)):
+        assert event.dropAction() == Qt.DropAction.MoveAction
         QApplication.sendEvent(window.drop_targets(user.viewer)[0], event)
     user.settle()
+    assert event.dropAction() == Qt.DropAction.CopyAction
     assert workspace.current.slide.path == planted_path
 
 

@@ -199,7 +199,7 @@ def test_an_outline_has_its_area_before_it_is_scored(user, workspace, dock):
     assert user.table(dock) == {"bed": ["–", "0.30", ""], "ink": ["left out", "0.20", ""]}
 
 
-def test_a_name_gives_way_to_a_larger_outlines_until_there_is_room(user, workspace, dock):
+def test_a_name_gives_way_to_a_larger_outlines_until_there_is_room(user, workspace, dock, tmp_path):
     boxes = {
         "focus": (110, 105, 200, 200),
         "bed": (100, 100, 700, 500),
@@ -211,3 +211,6 @@ def test_a_name_gives_way_to_a_larger_outlines_until_there_is_room(user, workspa
     assert list(text.values) == ["", "bed", "far"]
     workspace.go_to(shapely.box(90, 90, 130, 130))
     assert list(text.values) == ["focus", "bed", "far"]
+    write_outlines([Outline("larger", shapely.box(100, 100, 900, 700))], tmp_path / "more.geojson")
+    user.drop(tmp_path / "more.geojson")
+    assert list(text.values) == ["focus", "", "far"]
