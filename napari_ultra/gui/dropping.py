@@ -21,9 +21,12 @@ class DropOpener(QObject):
             target.installEventFilter(self)
 
     def eventFilter(self, target: QObject | None, event: QEvent | None) -> bool:
-        if not isinstance(event, QDropEvent) or event.type() != QEvent.Type.Drop:
+        if not isinstance(event, QDropEvent):
             return False
-        event.setDropAction(Qt.DropAction.CopyAction)  # After a move, the source may delete it.
+        # After a move, the source may delete the file. X11 agrees on this while hovering.
+        event.setDropAction(Qt.DropAction.CopyAction)
+        if event.type() != QEvent.Type.Drop:
+            return False
         data = event.mimeData()
         urls = data.urls() if data else []
         paths = [str(Path(url.toLocalFile())) for url in urls if url.isLocalFile()]

@@ -98,8 +98,8 @@ def test_a_dropped_slide_opens_with_no_question(
     for event in (QDragEnterEvent(QPoint(9, 9), *how), QDropEvent(QPointF(9, 9), *how)):
         assert event.dropAction() == Qt.DropAction.MoveAction
         QApplication.sendEvent(window.drop_targets(user.viewer)[0], event)
+        assert event.dropAction() == Qt.DropAction.CopyAction
     user.settle()
-    assert event.dropAction() == Qt.DropAction.CopyAction
     assert workspace.current.slide.path == planted_path
 
 
