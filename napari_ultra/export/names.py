@@ -14,9 +14,12 @@ def names_with_room(names: Sequence[str], boxes_px: np.ndarray) -> list[str]:
 
     Where two would cover each other, that of the larger box is kept.
     """
-    low = boxes_px[:, :2]
-    high = low + np.array([(len(name), 1) for name in names]) * _LETTER_PX
-    kept = np.zeros(len(names), bool)
-    for at in np.argsort(-(boxes_px[:, 2:] - low).prod(axis=1), kind="stable"):
-        kept[at] = not ((low[kept] < high[at]) & (low[at] < high[kept])).all(axis=1).any()
+    left, top, box_right, box_bottom = boxes_px.T.copy()
+    right = left + _LETTER_PX[0] * np.array([len(name) for name in names])
+    kept = np.ones(len(names), bool)
+    for at in np.argsort(-(box_right - left) * (box_bottom - top), kind="stable"):
+        if kept[at]:
+            beside = (right <= left[at]) | (right[at] <= left)
+            kept &= beside | (np.abs(top - top[at]) >= _LETTER_PX[1])
+            kept[at] = True
     return [name if has_room else "" for name, has_room in zip(names, kept, strict=True)]
