@@ -1,6 +1,6 @@
 """Lanczos resampling of a box with fractional corners.
 
-The result is Pillow's, which prepares the training images, in a sixth of the time.
+Pillow prepares the training images. This is within 3 levels in 255 of it, in a sixth of the time.
 """
 
 import math
