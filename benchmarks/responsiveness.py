@@ -9,19 +9,15 @@ With no graphics card, a stall includes drawing the canvas in software.
 """
 
 import argparse
-import os
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import shapely
 from _measuring import print_table
 from qtpy.QtCore import QEventLoop, Qt, QTimer
 
 from napari_ultra.gui.app import open_viewer
-from napari_ultra.gui.case.autosave import FOLDER_VARIABLE
 from napari_ultra.gui.window import canvas_widget, show_dock
 from napari_ultra.slides.sample import sample_slide_path
 
@@ -68,8 +64,7 @@ def main() -> None:
 
     def jump_to_newest_tile() -> None:
         if (score_map := workspace.current.score_map) and score_map.curves:
-            x_px, y_px, width_px, height_px = score_map.grid.box(*list(score_map.curves)[-1])
-            workspace.go_to(shapely.box(x_px, y_px, x_px + width_px, y_px + height_px), share=0.45)
+            workspace.go_to(score_map.grid.polygon(*list(score_map.curves)[-1]), share=0.45)
 
     def while_scoring(each_second: Callable[[], object]) -> np.ndarray:
         clicks = QTimer()
@@ -98,7 +93,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    # Or the next window would offer to recover this one's scores.
-    with tempfile.TemporaryDirectory() as autosaves:
-        os.environ[FOLDER_VARIABLE] = autosaves
-        main()
+    main()

@@ -9,6 +9,7 @@ from napari_ultra.case.review import Fraction
 from napari_ultra.case.section import Section
 from napari_ultra.errors import UltraError
 from napari_ultra.scoring import TileState
+from napari_ultra.scoring.regions import is_known
 from napari_ultra.ultra.description import Strict
 
 
@@ -51,7 +52,7 @@ def propose(sections: Sequence[Section]) -> Proposal:
         if reviewed is None or score is None:
             unscored_mm2 += _bed_area_mm2(section)
             continue
-        known = np.isin(reviewed.state, (TileState.SCORED, TileState.EMPTY))
+        known = is_known(reviewed.state)
         area_mm2 = section.bed_mm2[known]
         known_mm2 += area_mm2.sum()
         low_mm2 += area_mm2 @ reviewed.tc_low[known]
@@ -83,6 +84,6 @@ def propose(sections: Sequence[Section]) -> Proposal:
 
 
 def _bed_area_mm2(section: Section) -> float:
-    if section.identity.spacing_um is None:
+    if (area_mm2 := section.identity.area_mm2(section.bed_area)) is None:
         raise UltraError(f"{section.name} has a bed but no pixel size. Type it in, then score.")
-    return section.bed_area.area * math.prod(section.identity.spacing_um) / 1e6
+    return area_mm2

@@ -1,5 +1,6 @@
 """One slide of a case, with its outlines, scores and verdicts."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -47,6 +48,11 @@ class SlideIdentity(Strict):
     def of(cls, slide: object) -> "SlideIdentity":
         """Of a `Slide` or a `SlideRecord`."""
         return cls.model_validate(slide, from_attributes=True)
+
+    def area_mm2(self, geometry: BaseGeometry) -> float | None:
+        """Of the part that lies on the image. None without a pixel size."""
+        on_image = geometry & shapely.box(0, 0, self.width_px, self.height_px)
+        return on_image.area * math.prod(self.spacing_um) / 1e6 if self.spacing_um else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -129,13 +129,12 @@ def _region_row(name: str, class_name: str, kind: str, score: RegionScore) -> di
 
 
 def _unscored_row(section: Section, outline: Outline) -> dict[str, Any]:
-    area = (outline.geometry & section.image_box).difference(excluded_area(section.outlines))
-    spacing_um = section.identity.spacing_um
+    area = outline.geometry.difference(excluded_area(section.outlines))
     return {
         "name": outline.name,
         "class": outline.class_name,
         "kind": _kind(outline),
-        "area_mm2": spacing_um and area.area * spacing_um[0] * spacing_um[1] / 1e6,
+        "area_mm2": section.identity.area_mm2(area),
         "coverage": 0.0,
     }
 

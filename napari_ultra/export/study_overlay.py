@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import shapely
 from matplotlib.colors import to_rgba
 from shapely.geometry import mapping
 
@@ -68,8 +67,8 @@ def write_tiles_geojson(
             continue
         counts = {name: study.positiveness(name, bag) for name in study.trials}
         colours = scale.rgba(counts[classifier])[:, :3].tolist()
-        for index, (x_px, y_px, width_px, height_px) in enumerate(place.boxes):
-            box = to_qupath(shapely.box(x_px, y_px, x_px + width_px, y_px + height_px), slide)
+        for index, tile in enumerate(place.tiles.tolist()):
+            box = to_qupath(place.grid.polygon(*tile), slide)
             properties = {
                 "objectType": "tile",
                 "color": colours[index],

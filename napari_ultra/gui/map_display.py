@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-import shapely
-
 from napari_ultra.errors import UltraError
 from napari_ultra.export.colours import CELLULARITY, UNCERTAINTY, ColourScale, map_colours
 from napari_ultra.gui.overlay import GridOverlay
@@ -71,9 +69,7 @@ class MapDisplay:
         if viewed is None or viewed.score_map is None or tile is None:
             self.frame.clear()
             return
-        x_px, y_px, width_px, height_px = viewed.score_map.grid.box(*tile)
-        box = shapely.box(x_px, y_px, x_px + width_px, y_px + height_px)
-        self.frame.surround(box, _FRAME_COLOURS[self.scale])
+        self.frame.surround(viewed.score_map.grid.polygon(*tile), _FRAME_COLOURS[self.scale])
 
     def _stop_if_deleted(self) -> None:
         if self.overlay.layer is None:

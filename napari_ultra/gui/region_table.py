@@ -6,7 +6,7 @@ from typing import Any
 from qtpy.QtCore import QAbstractTableModel, QItemSelectionModel, QModelIndex, Qt
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableView
 
-from napari_ultra.case.section import kept_area
+from napari_ultra.case.section import SlideIdentity, kept_area
 from napari_ultra.case.wording import share_scored
 from napari_ultra.gui.controls import set_tooltip
 from napari_ultra.gui.viewed import Region
@@ -71,9 +71,10 @@ class RegionRows(QAbstractTableModel):
         viewed = self._workspace.current
         area = region.drawn.geometry if region.is_exclusion and region.drawn else None
         area = area or outlined_area(region.outlines)
-        if area is None or viewed is None or viewed.slide.um_per_px is None:
+        if area is None or viewed is None:
             return ""
-        return f"{area.intersection(viewed.image_box).area * viewed.slide.um_per_px**2 / 1e6:.2f}"
+        area_mm2 = SlideIdentity.of(viewed.slide).area_mm2(area)
+        return "" if area_mm2 is None else f"{area_mm2:.2f}"
 
     def rowCount(self, parent: QModelIndex = _NO_PARENT) -> int:
         return len(self.regions)

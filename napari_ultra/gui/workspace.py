@@ -209,9 +209,8 @@ class Workspace:
     def go_to_tile(self, viewed: ViewedSlide, tile: Tile) -> None:
         """Show and select a tile of the slide's map, with some of its surroundings."""
         assert viewed.score_map is not None
-        x_px, y_px, width_px, height_px = viewed.score_map.grid.box(*tile)
         self.show(viewed)
-        self.go_to(shapely.box(x_px, y_px, x_px + width_px, y_px + height_px), share=0.6)
+        self.go_to(viewed.score_map.grid.polygon(*tile), share=0.6)
         self.select_tile(tile)
 
     def go_to(self, geometry: shapely.Geometry, share: float = 0.8) -> None:

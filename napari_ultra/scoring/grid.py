@@ -77,6 +77,10 @@ class TileGrid:
             min(self.tile_height_px, self.height_px - y_px),
         )
 
+    def polygon(self, row: int, col: int) -> shapely.Polygon:
+        x_px, y_px, width_px, height_px = self.box(row, col)
+        return shapely.box(x_px, y_px, x_px + width_px, y_px + height_px)
+
     def tile_at(self, x_px: float, y_px: float) -> Tile | None:
         """The row and column under a point, or None off the image."""
         if not (0 <= x_px < self.width_px and 0 <= y_px < self.height_px):

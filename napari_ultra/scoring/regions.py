@@ -67,7 +67,7 @@ def weighted_score(
     )
     scores = _scores(tiles, at)
     state_mm2 = {kind: float(area[state == kind].sum()) for kind in TileState}
-    known = _is_known(state)
+    known = is_known(state)
     pending = state == TileState.PENDING
     read = known & (tissue | (state == TileState.SCORED))
     if not known.any() or (not read.any() and (tissue & ~known).any()):
@@ -75,7 +75,7 @@ def weighted_score(
 
     model_scores, is_drawn = scores, known
     if unreviewed is not None:
-        model_scores, is_drawn = _scores(unreviewed, at), _is_known(unreviewed.state[at])
+        model_scores, is_drawn = _scores(unreviewed, at), is_known(unreviewed.state[at])
     totals = (scores[:, known] * area[known]).sum(axis=1)
     bounds = np.full(2, totals[0])
     for chance in np.unique(share[pending & tissue]):
@@ -96,7 +96,7 @@ def _scores(tiles: Tiles, at: tuple[np.ndarray, ...]) -> np.ndarray:
     return np.stack([tiles.tc[at], tiles.tc_low[at], tiles.tc_high[at]]).astype(float)
 
 
-def _is_known(state: np.ndarray) -> np.ndarray:
+def is_known(state: np.ndarray) -> np.ndarray:
     return (state == TileState.SCORED) | (state == TileState.EMPTY)
 
 

@@ -182,7 +182,7 @@ class ResultsPage(QWidget):
         assert self._study is not None
         place = self._study.bags[example.bag].placement
         if place is not None and self.show_bag(example.bag):
-            self._view.go_to_tile(tuple(place.boxes[example.instance]))
+            self._view.go_to_tile(place.grid.polygon(*place.tiles[example.instance]))
 
 
 def _verdict(study: Study, classifier: str, bag: int, refit: int | None) -> str:

@@ -46,9 +46,7 @@ class SlideView:
         else:
             self.overlay.clear()
 
-    def go_to_tile(self, box: tuple[float, float, float, float]) -> None:
-        x_px, y_px, width_px, height_px = box
-        tile = shapely.box(x_px, y_px, x_px + width_px, y_px + height_px)
+    def go_to_tile(self, tile: shapely.Polygon) -> None:
         self.workspace.go_to(tile, share=0.45)
         self.frame.surround(tile, _FRAME_COLOUR)
 
