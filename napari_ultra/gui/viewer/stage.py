@@ -18,6 +18,7 @@ from napari_ultra.case.regions import Region, regions_of
 from napari_ultra.case.section import Section
 from napari_ultra.core.errors import UltraError
 from napari_ultra.gui.viewer import slide_layer, window
+from napari_ultra.gui.viewer.keys import Keys
 from napari_ultra.gui.viewer.slide_layer import METADATA_KEY, Opened, apply_settings
 from napari_ultra.scoring import Tile
 from napari_ultra.slides import Slide
@@ -46,6 +47,7 @@ class Stage:
         self.viewer, self.document = viewer, document
         self.key: str | None = None
         self.tile: Tile | None = None
+        self.keys = Keys(viewer, lambda: self.key is not None)
         self.scored_views: dict[str, Region] = {}
         self._region_id = ""
         self._grid: object = None  # The one that `tile` is of.
