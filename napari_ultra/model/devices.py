@@ -1,6 +1,7 @@
 """The devices of this machine. Only asking torch about a GPU imports it, which is slow."""
 
 import ctypes
+import logging
 import platform
 import re
 import sys
@@ -50,13 +51,31 @@ def is_available(device: str) -> bool:
 
 
 def choose_device(device: str = "auto") -> str:
-    """`device` if this machine has it; for "auto", a GPU if there is one."""
+    """`device` if this machine has it; for "auto", a GPU if there is one, or a warning why not."""
     check_device_name(device)
     if device == "auto":
-        return next(filter(is_available, ("cuda", "mps", "cpu")))
-    if not is_available(device):
-        raise UltraError(
-            f"The device {device} is not available to torch here. "
-            "Use the device cpu, or install a build of torch that supports this GPU."
-        )
+        device = next(filter(is_available, ("cuda", "mps", "cpu")))
+        if cause := why_card_is_unused():
+            logging.getLogger(__name__).warning(f"Running on the CPU. {cause}")
+    elif not is_available(device):
+        remedy = why_card_is_unused() or "Use the device auto or cpu."
+        raise UltraError(f"The device {device} is not available to torch here. {remedy}")
     return device
+
+
+def why_card_is_unused() -> str | None:
+    """The cause and its remedy, if NVIDIA's driver offers a card and torch does not see it."""
+    if not cuda_device_count() or is_available("cuda"):
+        return None
+    import torch
+
+    if torch.version.cuda:
+        return (
+            f"There is an NVIDIA card, but torch cannot start CUDA {torch.version.cuda} on it. "
+            "Update its driver, or install a torch for an older CUDA from pytorch.org."
+        )
+    usual = ", like every torch for Windows on PyPI" if sys.platform == "win32" else ""
+    return (
+        f"There is an NVIDIA card, but this torch was built without CUDA{usual}. "
+        "To use the card, install torch and torchvision with CUDA from pytorch.org."
+    )

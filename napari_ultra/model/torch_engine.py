@@ -2,7 +2,6 @@
 
 import re
 import threading
-from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -15,6 +14,11 @@ from napari_ultra.model.views import VIEWS
 
 # 32 tiles of 256 px.
 BATCH_PIXELS = 32 * 256**2
+# MPS, cuDNN and cuBLAS have no class of their own for this error. torch finds no engine if
+# none of cuDNN's has room for its workspace, but also if the card is too old.
+_OUT_OF_MEMORY = re.compile("out of memory|ALLOC(ATION)?_FAILED|unable to find an engine")
+# One for all engines, since cuDNN's flags belong to the process.
+_COMPUTING = threading.Lock()
 
 
 class TorchEngine:
@@ -34,7 +38,6 @@ class TorchEngine:
         self._outputs = description.outputs
         network.to(self._device, torch.float16 if half else torch.float32)
         self._network = network.to(memory_format=torch.channels_last)
-        self._computing = threading.Lock()
         self._copy_stream = torch.cuda.Stream(self._device) if self._device.type == "cuda" else None
 
     @torch.inference_mode()
@@ -45,12 +48,11 @@ class TorchEngine:
                 starts = range(0, len(tiles), size)
                 return joined([self._run(tiles[at : at + size], size) for at in starts])
             except RuntimeError as error:
-                # MPS and cuDNN have no class of their own for this error.
-                if not re.search("out of memory|ALLOC(ATION)?_FAILED", str(error)):
+                if not _OUT_OF_MEMORY.search(str(error)):
                     raise
                 if size == 1:
                     raise UltraError(
-                        "The GPU has too little free memory for one tile. "
+                        "The GPU is too old, or has too little free memory for one tile. "
                         "Close other programs that use it, or score on the device cpu."
                     ) from error
                 self.batch_tiles = min(self.batch_tiles, size // 2)
@@ -64,13 +66,14 @@ class TorchEngine:
             with torch.cuda.stream(stream):
                 pixels = pixels.to(self._device, non_blocking=True)
             stream.synchronize()
-        # cuDNN's default for float32 keeps only ten bits, which is no reference for half precision.
-        exact = torch.backends.cudnn.flags(True, deterministic=True, allow_tf32=False)
-        with self._computing, exact if cuda else nullcontext():
+        with _COMPUTING:
             outputs = self.forward(pixels.to(self._device))
             arrays = [values.cpu().numpy()[: len(tiles)] for values in outputs]
         return dict(zip(self._outputs, arrays, strict=True))
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         """The network's outputs for uint8 tiles (n, y, x, RGB) on the device."""
-        return self._network(torch.stack([view.of_tensor(pixels) for view in self._views], dim=1))
+        views = torch.stack([view.of_tensor(pixels) for view in self._views], dim=1)
+        # cuDNN's default for float32, TF32, keeps ten bits: no more than half precision does.
+        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+            return self._network(views)

@@ -69,13 +69,23 @@ def test_the_graph_is_valid_onnx_and_cannot_saturate_16_bits(small_model):
     assert 2 * 255 * max(np.abs(kernel.astype(int)).max() for kernel in kernels) < 2**15
 
 
-def test_batches_shrink_when_memory_runs_out(small_model, tiles, monkeypatch):
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError("CUDA out of memory."),
+        RuntimeError("MPS backend out of memory (MPS allocated: 8.00 GB)"),
+        RuntimeError("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED"),
+        RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
+        RuntimeError("GET was unable to find an engine to execute this computation"),
+    ],
+)
+def test_batches_shrink_when_memory_runs_out(small_model, tiles, monkeypatch, error):
     runtime = torch_runtime(small_model, batch_tiles=8)
     expected, forward, room = runtime.embed(tiles), runtime.engine.forward, 2
 
     def cramped(pixels):
         if len(pixels) > room:
-            raise torch.OutOfMemoryError("CUDA out of memory.")
+            raise error
         return forward(pixels)
 
     monkeypatch.setattr(runtime.engine, "forward", cramped)
@@ -84,6 +94,16 @@ def test_batches_shrink_when_memory_runs_out(small_model, tiles, monkeypatch):
     room = 0
     with pytest.raises(UltraError, match="too little free memory"):
         runtime.embed(tiles)
+
+
+def test_fp32_is_not_tf32_and_the_process_keeps_its_setting(small_model, tiles):
+    network, seen = load_embedder(small_model), []
+    network.register_forward_pre_hook(lambda *_: seen.append(torch.backends.cudnn.allow_tf32))
+    engine = TorchEngine(small_model.description, network, "cpu", half=False)
+    engine.batch_tiles = 1
+    engine.run(tiles[:2])
+    assert seen == [False, False]
+    assert torch.backends.cudnn.allow_tf32
 
 
 def test_an_overflow_gives_a_message_and_no_score(small_model, tiles):

@@ -26,7 +26,7 @@ def run_on_cluster(
 ) -> Generator[dict[Job, str | None], None, None]:
     """Several times a second, yield the jobs that have just ended, with why each failed or None."""
     threads = max(CPU_COUNT // workers, 1) if workers else None
-    with _client(workers, scheduler) as client:
+    with _client(workers, scheduler, jobs[0].settings.device) as client:
         running = {client.submit(_run_on_worker, job, threads, pure=False): job for job in jobs}
         while running:
             with suppress(TimeoutError, CancelledError):
@@ -39,18 +39,23 @@ def run_on_cluster(
             yield {job: _problem(future, job) for future, job in ended.items()}
 
 
-def worker_environments(workers: int) -> list[dict[str, str]]:
-    """A GPU for each worker; they are shared only if there are more workers than GPUs."""
-    count = cuda_device_count()
+def worker_environments(workers: int, device: str) -> list[dict[str, str]]:
+    """A GPU for each worker; they are shared only if there are more workers than GPUs.
+
+    With `cuda:N` all use that one. The others stay visible, since hiding them renumbers it.
+    """
+    count = cuda_device_count() if device in ("auto", "cuda") else 0
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     gpus = visible.split(",") if visible else [str(index) for index in range(count)]
     return [{"CUDA_VISIBLE_DEVICES": gpus[at % count]} if count else {} for at in range(workers)]
 
 
 @contextmanager
-def _client(workers: int | None, scheduler: str | None) -> Iterator[distributed.Client]:
+def _client(
+    workers: int | None, scheduler: str | None, device: str
+) -> Iterator[distributed.Client]:
     if workers:
-        with _local_cluster(workers) as cluster, distributed.Client(cluster) as client:
+        with _local_cluster(workers, device) as cluster, distributed.Client(cluster) as client:
             yield client
         return
     try:
@@ -64,14 +69,14 @@ def _client(workers: int | None, scheduler: str | None) -> Iterator[distributed.
         yield client
 
 
-def _local_cluster(workers: int) -> distributed.SpecCluster:
+def _local_cluster(workers: int, device: str) -> distributed.SpecCluster:
     options = {**_LOOPBACK, "nthreads": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL}
     options["preload"] = [_IGNORE_CTRL_C]
     return distributed.SpecCluster(
         scheduler={"cls": distributed.Scheduler, "options": {**_LOOPBACK, "port": 0}},
         workers={
             index: {"cls": distributed.Nanny, "options": {**options, "env": environment}}
-            for index, environment in enumerate(worker_environments(workers))
+            for index, environment in enumerate(worker_environments(workers, device))
         },
         silence_logs=logging.CRITICAL,
     )

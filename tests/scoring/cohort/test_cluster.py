@@ -1,11 +1,17 @@
 import json
+import os
+import re
+import shlex
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import distributed
 import psutil
 import pytest
+from distributed.cli import dask_worker
+from distributed.worker_memory import parse_memory_limit
 
 from napari_ultra.scoring.cohort import Settings, cluster, score_cohort
 
@@ -129,10 +135,23 @@ def test_local_workers_stay_on_loopback_and_match_one_process(
     assert results(out) == results(tmp_path / "alone")
 
 
-def test_each_worker_gets_a_gpu_of_its_own(monkeypatch):
+def test_each_worker_gets_a_gpu_of_its_own_unless_one_is_named(monkeypatch):
+    def cards(device):
+        """The card that each of three workers takes: CUDA numbers the visible ones from 0."""
+        index = int(device.partition(":")[2] or 0)
+        environments = [os.environ | env for env in cluster.worker_environments(3, device)]
+        return "".join(env["CUDA_VISIBLE_DEVICES"].split(",")[index] for env in environments)
+
     monkeypatch.setattr(cluster, "cuda_device_count", lambda: 2)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
-    assert [env["CUDA_VISIBLE_DEVICES"] for env in cluster.worker_environments(3)] == list("353")
+    assert list(map(cards, ("auto", "cuda", "cuda:0", "cuda:1"))) == ["353", "353", "333", "555"]
+
+
+def test_the_slurm_script_leaves_each_worker_all_its_memory():
+    page = (Path(__file__).parents[3] / "docs" / "cohorts.md").read_text("utf-8")
+    words = shlex.split(re.search(r"^srun .*dask worker (.*) &$", page, re.MULTILINE)[1])
+    options = dask_worker.main.make_context("worker", words).params
+    assert parse_memory_limit(options["memory_limit"], options["nthreads"], 8, logger=None) is None
 
 
 def test_a_scheduler_that_has_stopped_gets_a_message(make_slide, score, scheduler, monkeypatch):
