@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, TypeAdapter
+from pydantic import BaseModel, ConfigDict, FiniteFloat, NonNegativeInt, TypeAdapter
 
 from napari_ultra import __version__
 from napari_ultra.case.block import Block
@@ -27,6 +27,7 @@ from napari_ultra.slides import Outline
 
 CASE_SUFFIX = ".ultracase"
 _INDEX = "case.json"
+_Point = tuple[FiniteFloat, FiniteFloat]
 # A case's maps never change, and a large one takes a second to compress at each autosave.
 _packed_maps: "WeakKeyDictionary[ScoreMap, bytes]" = WeakKeyDictionary()
 
@@ -67,6 +68,7 @@ class _StoredSection(Strict):
     outlines: list[_StoredOutline]
     verdicts: list[tuple[NonNegativeInt, NonNegativeInt, Verdict]]
     block: Block = Block()
+    rulers: tuple[tuple[_Point, _Point], ...] = ()
 
 
 class _Index(Strict):
@@ -146,6 +148,7 @@ def _stored(section: Section, member: str | None, folder: Path) -> _StoredSectio
         model_origin=section.model_origin,
         teaching=section.teaching,
         block=section.block,
+        rulers=section.rulers,
         outlines=[
             _StoredOutline(id=o.id, name=o.name, class_name=o.class_name, wkb=o.geometry.wkb_hex)
             for o in section.outlines
@@ -176,6 +179,7 @@ def _section(stored: _StoredSection, archive: Archive, path: Path) -> Section:
         model_origin=stored.model_origin,
         teaching=stored.teaching,
         block=stored.block,
+        rulers=stored.rulers,
     )
     require(len({o.id for o in section.outlines}) == len(section.outlines), "outlines share an id")
     require(bool(stored.slide.spacing_um or not stored.block.place), "a place without a pixel size")

@@ -10,7 +10,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from psygnal import Signal
 
 from napari_ultra.case import teaching
@@ -22,7 +21,7 @@ from napari_ultra.case.finding import Search, find_slides, with_slide
 from napari_ultra.case.models import ModelChoice, load_choice
 from napari_ultra.case.rcb import MAX_LENGTH_MM
 from napari_ultra.case.review import ANSWERS, Teaching, VerdictKind, judge
-from napari_ultra.case.section import PROPOSED_BED, SCAR_CLASS, Section, SlideIdentity, is_bed
+from napari_ultra.case.section import PROPOSED_BED, SCAR_CLASS, Line, Section, SlideIdentity, is_bed
 from napari_ultra.core.errors import UltraError
 from napari_ultra.model.model import Model
 from napari_ultra.progress import Work
@@ -218,6 +217,14 @@ class CaseDocument:
         block = section.block.model_copy(update={"tumours": tumours})
         self._edit("the proposed bed", key, outlines=(*kept, *beds), block=block)
 
+    def add_ruler(self, key: str, ends_px: Sequence[Sequence[float]]) -> None:
+        """Keep a line between two (x_px, y_px) on a slide."""
+        self._edit("the ruler's line", key, rulers=(*self[key].rulers, _line(ends_px)))
+
+    def remove_ruler(self, key: str, line: Line) -> None:
+        rulers = tuple(each for each in self[key].rulers if each != line)
+        self._edit("removing the ruler's line", key, rulers=rulers)
+
     def set_tumour(self, key: str, outline_id: str, number: int) -> None:
         """Say which of several separate tumours a bed belongs to."""
         tumours = self[key].block.tumours | {outline_id: number}
@@ -297,15 +304,17 @@ class CaseDocument:
             self._do(f"the entry of the {names}", case, merging=True)
 
     def measure(self, name: str, key: str, ends_px: Sequence[Sequence[float]]) -> None:
-        """Set a length of `Entries` from a ruler's two (x_px, y_px) on a slide."""
-        section, entries = self[key], self.case.entries
-        if section not in self.case.sections or section.identity.spacing_um is None:
+        """Set a length of `Entries` from a ruler's two (x_px, y_px) on a slide, and keep them."""
+        section, entries, line = self[key], self.case.entries, _line(ends_px)
+        length_um = section.identity.length_um(line)
+        if section not in self.case.sections or length_um is None:
             raise UltraError(f"{section.name}: measure on a slide of the case with a pixel size.")
-        length_um = np.linalg.norm(np.diff(ends_px, axis=0) * section.identity.spacing_um)
         if not 1 <= length_um <= MAX_LENGTH_MM * 1000:
             raise UltraError("That line is no length on the slide. Drag from one end to the other.")
         ruled = tuple(sorted({*entries.ruled, name}))
-        self._set_entries("the measurement", **{name: round(length_um) / 1000}, ruled=ruled)
+        entries = Entries(**dict(entries) | {name: round(length_um) / 1000, "ruled": ruled})
+        case = replace(self.case, entries=entries)
+        self._edit("the measurement", key, case=case, rulers=(*section.rulers, line))
 
     def accept_proposal(self) -> None:
         """Take the cellularity, and the in-situ share of the DCIS outlines, as one's own."""
@@ -423,6 +432,11 @@ class CaseDocument:
         self.path, self.problems, self.undo_steps, self.redo_steps = path, problems, [], []
         self.changed.emit()
         self.replaced.emit()
+
+
+def _line(ends_px: Sequence[Sequence[float]]) -> Line:
+    (x1, y1), (x2, y2) = ends_px
+    return (float(x1), float(y1)), (float(x2), float(y2))
 
 
 def _is_by(section: Section, model: Model) -> bool:

@@ -23,6 +23,7 @@ from napari_ultra.slides import Outline, Slide
 
 BED_CLASS, DCIS_CLASS, SCAR_CLASS = "Tumour bed", "DCIS", "Scar"
 PROPOSED_BED = "Proposed bed"
+Line = tuple[tuple[float, float], tuple[float, float]]  # Two ends, each (x_px, y_px).
 _DCIS_WORDS = {"dcis", "in situ", "carcinoma in situ", "ductal carcinoma in situ"}
 _BED_WORDS = {"tumour bed", "tumor bed", "bed"}
 
@@ -71,6 +72,11 @@ class SlideIdentity(Strict):
         on_image = geometry & shapely.box(0, 0, self.width_px, self.height_px)
         return on_image.area * math.prod(self.spacing_um) / 1e6 if self.spacing_um else None
 
+    def length_um(self, line: Line) -> float | None:
+        """None without a pixel size."""
+        step_px = np.subtract(*line)
+        return float(np.linalg.norm(step_px * self.spacing_um)) if self.spacing_um else None
+
 
 @dataclass(frozen=True, eq=False)
 class Section:
@@ -89,6 +95,7 @@ class Section:
     teaching: Teaching | None = None  # What that model was taught in this case.
     is_sample: bool = False  # From File > Open Sample, and so no patient's.
     block: Block = field(default_factory=Block)
+    rulers: tuple[Line, ...] = ()  # Lines that were measured. No result rests on them.
 
     @property
     def key(self) -> str:
@@ -96,7 +103,8 @@ class Section:
 
     @property
     def has_work(self) -> bool:
-        return bool(self.outlines or self.score_map or self.verdicts) or self.block != Block()
+        made = self.outlines or self.score_map or self.verdicts or self.rulers
+        return bool(made) or self.block != Block()
 
     @property
     def contents(self) -> object:
@@ -112,6 +120,7 @@ class Section:
             self.model_origin,
             self.teaching,
             self.block,
+            self.rulers,
         )
 
     @property

@@ -74,6 +74,7 @@ def described(case):
             s.model_origin,
             s.teaching,
             s.block,
+            s.rulers,
             s.score_map
             and (
                 s.score_map.model,
@@ -193,6 +194,8 @@ def test_any_commands_can_be_saved_reopened_undone_and_redone(slides, finder):
                     ("set_node", True),
                     ("place", Place(x_mm=1, turn_deg=90)),
                     ("mark_searched", (0, 0)),
+                    ("add_ruler", [(0, 0), (30, 40)]),
+                    ("remove_ruler", ((0, 0), (30, 40))),
                 ]
             ),
         )
