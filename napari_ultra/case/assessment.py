@@ -39,6 +39,8 @@ class Assessment:
     lapsed_verdicts: int  # Given on tiles of another size than the slide's are now.
     unassessable_mm2: dict[int, float]  # Of the beds and still without a value, by `Reason`.
     overruled: list[tuple[str, str]]  # Each slide that was refused and yet scored, and the cause.
+    misread: list[str]  # The slides with a bed whose scores may be of misread pixels,
+    unchecked: list[str]  # and those for which that cannot be told without their files.
     teaching: Teaching | None
     source: Source | None = None
     inputs: RcbInputs | None = None
@@ -72,14 +74,16 @@ class Assessment:
     @property
     def is_provisional(self) -> bool:
         in_situ_source = self.in_situ_source if self.cellularity else None
-        return "proposed" in (self.source, in_situ_source)
+        sources = self.source, in_situ_source
+        return "proposed" in sources or (bool(self.misread) and "accepted" in sources)
 
     @property
     def why_not_signable(self) -> str:
         if self.inputs is None:
             return self.needed
         if self.is_provisional:
-            return "Accept the proposal, or type your own values, first."
+            first = "Score the beds again" if self.misread else "Accept the proposal"
+            return f"{first}, or type your own values, first."
         return "" if self.entries.reviewer.strip() else "Type the reviewer's name first."
 
     @property
@@ -152,6 +156,8 @@ def assess(case: Case) -> Assessment:
             for section, label in case.labels.items()
             if section.score_map and section.score_map.overruled
         ],
+        misread=[label for s, label in case.labels.items() if s.beds and s.is_misread],
+        unchecked=[label for s, label in case.labels.items() if s.beds and s.is_misread is None],
         teaching=next((section.teaching for section in case.sections if section.teaching), None),
         source=_source(case.entries, tumour.proposed[0]),
     )

@@ -107,6 +107,13 @@ class Section:
         return bool(made) or self.block != Block()
 
     @property
+    def is_misread(self) -> bool | None:
+        """Whether the scores may be of other pixels than the slide's. None if it takes the file."""
+        if self.score_map is None or not self.score_map.version.startswith(("0.1.", "0.2.")):
+            return False
+        return self.slide and self.slide.source.once_misread
+
+    @property
     def contents(self) -> object:
         """Equal for sections that would be saved alike."""
         scores = self.score_map and (self.score_map.model, self.score_map.state.tobytes())

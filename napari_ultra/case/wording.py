@@ -139,8 +139,14 @@ def _score_cautions(assessment: Assessment) -> Iterator[tuple[str, str]]:
     entries, proposal = assessment.entries, assessment.proposal
     if assessment.acceptance_lapsed:
         yield "The proposal changed after it was accepted.", "Accept it again, or type one."
-    if assessment.is_provisional and assessment.source != "proposed":
+    is_unaccepted = assessment.cellularity and assessment.in_situ_source == "proposed"
+    if is_unaccepted and assessment.source != "proposed":
         yield f"In situ: {in_situ_text(assessment)}.", "Accept the proposal, or type the share."
+    early = "was scored by a release before 0.3, which could misread"
+    for name in assessment.misread:
+        yield f"{name} {early} such a file.", "Score it again."
+    for name in assessment.unchecked:
+        yield f"{name} {early} some kinds of file, and is not at hand to check.", "Find the slide."
     if proposal and proposal.unscored_mm2:
         yield f"The bed is not fully scored: only {share_scored(proposal.coverage)} of it.", ""
     if areas := assessment.unassessable_mm2:

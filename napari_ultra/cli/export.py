@@ -32,13 +32,15 @@ def export(
 ) -> None:
     """Export a result or a case, in the format that the file's extension names."""
     from napari_ultra.case.document import CaseDocument
-    from napari_ultra.case.exports.formats import PDF, PICTURE, REPORT, export_case, format_of
+    from napari_ultra.case.exports import formats
 
-    kind, document = format_of(to), CaseDocument()
-    run_with_progress(document.open(result, slides_in, find=kind in (REPORT, PDF, PICTURE)))
-    case, problems = document.case, document.problems.values()
+    kind, document = formats.format_of(to), CaseDocument()
+    is_drawn = kind in (formats.REPORT, formats.PDF, formats.PICTURE)
+    # A result needs its slides too, to tell whether an early release misread them.
+    run_with_progress(document.open(result, slides_in, find=is_drawn or kind in formats.RESULTS))
+    case, problems = document.case, document.problems.values() if is_drawn else ()
     section = None if slide is None else case.section(slide)
-    export_case(case, to, section, threshold=threshold_pct / 100, overwrite=overwrite)
+    formats.export_case(case, to, section, threshold=threshold_pct / 100, overwrite=overwrite)
     for problem in problems:
         console.print(f"Warning: {problem} Its scores are drawn without it; see --slides-in.")
     console.print(readable(f"Wrote {to}"))

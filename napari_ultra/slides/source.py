@@ -56,6 +56,8 @@ class Source:
     scenes: tuple[Scene, ...] = ()
     """All that the file holds, if its format can hold several."""
     scene_number: int = 1
+    once_misread: bool = False
+    """Whether releases before 0.3 could take other colours, or glass, from such a file."""
 
 
 class Candidate(NamedTuple):

@@ -63,6 +63,7 @@ def read_dicom(path: Path, scene: int | None) -> Source:
         not_brightfield=describe_channels(base.header.SamplesPerPixel),
         scenes=scenes,
         scene_number=number,
+        once_misread=True,
     )
 
 

@@ -64,6 +64,7 @@ def read_ome_zarr(folder: Path, scene: int | None) -> Source:
         spacings_um=tuple(filter(None, spacings)),
         scenes=scenes,
         scene_number=number,
+        once_misread=True,  # Nothing lists the chunks that it lacks.
     )
 
 

@@ -118,11 +118,14 @@ def _read_image(image: TiffImage) -> Source:
     # libvips 8.14 converts each level to YCbCr once more than the last, which cannot be undone.
     if is_libvips_jpeg_2000(page) and len(aligned) > 1 and not _have_same_colours(*aligned[:2]):
         aligned = aligned[:1]
+    has_gaps = any(p is None or 0 in p.databytecounts for level in levels for p in level.pages)
+    is_plain = page.samplesperpixel >= 3 and page.shaped[0] == 1 and order in (None, [0, 1, 2])
     return Source(
         "tifffile",
         close_gaps(aligned),
         icc_profile=page.iccprofile,
         not_brightfield=not_brightfield,
+        once_misread=has_gaps or not is_plain or is_libvips_jpeg_2000(page),
     )
 
 

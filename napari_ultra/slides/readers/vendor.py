@@ -51,6 +51,7 @@ def read_vendor(path: Path, grids: Sequence[TiffPage] = ()) -> Source:
         icc_profile=_icc_profile(slide),
         properties=properties,
         bounds_origin_px=(origin[0], origin[1]),
+        once_misread=any(0 in page.databytecounts for page in grids),
     )
 
 
