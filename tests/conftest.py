@@ -13,9 +13,13 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def private_autosaves(tmp_path_factory):
+def private_folders(tmp_path_factory):
+    """None of the user's own. Tiles are scored only when a test asks, so that it can count them."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("NAPARI_ULTRA_AUTOSAVE", str(tmp_path_factory.mktemp("autosaves")))
+        for name in ("AUTOSAVE", "CACHE", "SETTINGS"):
+            patch.setenv(f"NAPARI_ULTRA_{name}", str(tmp_path_factory.mktemp(name.lower())))
+        settings = Path(os.environ["NAPARI_ULTRA_SETTINGS"])
+        (settings / "preferences.json").write_text('{"score_ahead": false}')
         yield
 
 

@@ -31,6 +31,7 @@ class Runtime:
     model: Model
     engine: Engine
     threads: int
+    notice: str = ""  # Why a GPU that is there is not used.
 
     @property
     def name(self) -> str:

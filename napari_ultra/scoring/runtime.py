@@ -8,7 +8,12 @@ from dask.system import CPU_COUNT
 
 from napari_ultra.core.errors import UltraError
 from napari_ultra.core.files import atomic_path
-from napari_ultra.model.devices import check_settings, choose_device, may_have_gpu
+from napari_ultra.model.devices import (
+    check_settings,
+    choose_device,
+    may_have_gpu,
+    why_card_is_unused,
+)
 from napari_ultra.model.model import Model
 from napari_ultra.model.runtime import Engine, Runtime
 
@@ -18,14 +23,16 @@ def load_runtime(
 ) -> Runtime:
     """By default: half precision on CUDA or Apple's MPS if there is one, else int8 on the CPU."""
     check_settings(device, precision)
-    return Runtime(model, _engine(model, device, precision), threads or CPU_COUNT)
+    engine, notice = _engine(model, device, precision)
+    return Runtime(model, engine, threads or CPU_COUNT, notice)
 
 
-def _engine(model: Model, device: str, precision: str) -> Engine:
+def _engine(model: Model, device: str, precision: str) -> tuple[Engine, str]:
     chosen = "cpu" if device == "auto" and not may_have_gpu() else choose_device(device)
+    cause = (device == "auto" and why_card_is_unused()) or ""
     if chosen != "cpu":
         try:
-            return _gpu_engine(model, chosen, half=precision == "auto")
+            return _gpu_engine(model, chosen, half=precision == "auto"), ""
         except (RuntimeError, UltraError) as error:
             # A card that is too old for this torch, or full, shows it only when it is used.
             cause = f"The device {chosen} cannot run the model ({str(error).splitlines()[0]})."
@@ -35,7 +42,8 @@ def _engine(model: Model, device: str, precision: str) -> Engine:
     from napari_ultra.model.onnx_engine import OnnxEngine
 
     precision = "int8" if precision == "auto" else precision
-    return OnnxEngine(model, precision, model.graphs.get(precision) or _converted(model, precision))
+    graph = model.graphs.get(precision) or _converted(model, precision)
+    return OnnxEngine(model, precision, graph), cause
 
 
 def _gpu_engine(model: Model, device: str, half: bool) -> Engine:

@@ -46,6 +46,7 @@ class PlantedRuntime:
     """Counts its tiles. After `pause_after(n)`, tile n + 1 waits for `resume`."""
 
     name, threads, engine = "planted", 1, SimpleNamespace(batch_tiles=1)
+    notice = ""
 
     def __init__(self, model):
         self.model, self.tiles, self._limit = model, 0, None

@@ -77,7 +77,8 @@ class FinderRuntime:
     batch_tiles: int = 1
     seen: list = field(default_factory=list)
     name = "paint"
-    threads = 2
+    threads: int = 2
+    notice = ""
 
     @property
     def engine(self):

@@ -7,12 +7,13 @@ from queue import SimpleQueue
 from psygnal import Signal
 from qtpy.QtCore import Qt
 
+from napari_ultra.case.preferences import preferences
 from napari_ultra.case.scoring import Job, score_sections
 from napari_ultra.case.section import Section
 from napari_ultra.gui.viewer.stage import Stage
 from napari_ultra.gui.widgets.controls import confirm, single_shot
 from napari_ultra.gui.widgets.tasks import TaskPanel
-from napari_ultra.scoring import RefusedError, ScoreMap
+from napari_ultra.scoring import RefusedError, Runtime, ScoreMap
 
 # Between two updates of the progress bar, so that the window is not painted twice in one breath.
 _REDRAW_AFTER_MS = 450
@@ -25,6 +26,7 @@ class Scorer:
 
     def __init__(self, stage: Stage) -> None:
         self._stage, self._document = stage, stage.document
+        self.runtime: Runtime | None = None  # The last that was used, here or in the background.
         self._tasks: TaskPanel | None = None
         self._snapshots: SimpleQueue[ScoreMap] = SimpleQueue()
         # The slides of the run as it found them, and the last map that it gave each.
@@ -53,12 +55,19 @@ class Scorer:
         if others and not overrule and not confirm(tasks, question):
             return
         self._tasks, self._sections = tasks, {section.key: section for section, _ in jobs}
-        work = score_sections(jobs, model, self._snapshots.put, overrule)
+        base = self._document.model if preferences().score_ahead else None
+        work = score_sections(
+            jobs, model, self._snapshots.put, overrule, cached_as=base, on_ready=self.note_runtime
+        )
         refused: list[tuple[Job, RefusedError]] = []
         on_end = partial(self._on_end, refused, tasks)
         tasks.start(work, refused.extend, on_progress=lambda _: self._redraw_soon(), on_end=on_end)
         self.started.emit()
         self._stage.changed.emit()
+
+    def note_runtime(self, runtime: Runtime) -> None:
+        """Any thread may call it."""
+        self.runtime = runtime
 
     def stop_for(self, key: str | None) -> None:
         """Cancel the run if it takes in that slide. What is done is kept."""

@@ -6,6 +6,7 @@ from weakref import WeakValueDictionary
 from napari import Viewer
 
 from napari_ultra.case.document import CaseDocument, Step
+from napari_ultra.gui.viewer.ahead import ScoreAhead
 from napari_ultra.gui.viewer.case_files import CaseFiles
 from napari_ultra.gui.viewer.map_display import MapDisplay
 from napari_ultra.gui.viewer.outlining import Outlining
@@ -26,6 +27,7 @@ class Workspace(Stage):
         super().__init__(viewer, CaseDocument())
         self.outlining = Outlining(self)
         self.scorer = Scorer(self)
+        self.ahead = ScoreAhead(self, self.scorer)
         self.display = MapDisplay(self, self.scorer)
         self.files = CaseFiles(self, self.scorer)
         viewer.layers.events.removed.connect(self._stop_scoring)

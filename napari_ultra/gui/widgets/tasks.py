@@ -35,11 +35,12 @@ def _application() -> QCoreApplication:
     return application
 
 
-class _Task(threading.Thread, Generic[Result]):
+class Task(threading.Thread, Generic[Result]):
     """Touches no Qt object, so it may outlive its dock. Quitting waits for its current step."""
 
     def __init__(self, work: Work[Result]) -> None:
         super().__init__(name="napari-ultra task")
+        keep_triton_from_loading()
         self._work = work
         self.cancelled = threading.Event()
         self.progress: Progress | None = None
@@ -80,7 +81,7 @@ class TaskPanel(QWidget):
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
         self._running.hide()
         self.message.hide()
-        self._task: _Task[Any] | None = None
+        self._task: Task[Any] | None = None
         self._stage_start: tuple[Progress, float] | None = None
         self._shown: Progress | None = None
         # Owned by the application: the end of the work is seen even if the dock is deleted.
@@ -107,9 +108,8 @@ class TaskPanel(QWidget):
         if self.busy:
             work.close()
             return False
-        keep_triton_from_loading()
         self._on_done, self._on_progress, self._on_end = on_done, on_progress, on_end
-        self._task = _Task(work)
+        self._task = Task(work)
         self._stage_start = self._shown = None
         self.bar.reset()
         self._running.show()
@@ -188,7 +188,7 @@ class TaskPanel(QWidget):
             f"{left_s:.0f} s left" if left_s < 90 else f"{left_s / 60:.0f} min left"
         )
 
-    def _finish(self, task: _Task[Any]) -> None:
+    def _finish(self, task: Task[Any]) -> None:
         assert self._timer is not None
         self._timer.stop()
         self._timer.deleteLater()

@@ -1,0 +1,86 @@
+"""Score into the cache before anyone asks. The case itself is never touched."""
+
+import sys
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+
+from shapely.geometry.base import BaseGeometry
+
+from napari_ultra.case import scoring
+from napari_ultra.case.score_cache import CacheEntry
+from napari_ultra.case.section import Section
+from napari_ultra.core.errors import UltraError
+from napari_ultra.model.model import Model
+from napari_ultra.progress import Progress, Work
+from napari_ultra.scoring import Runtime, ScoreMap, TileState, score_tiles
+from napari_ultra.slides import Outline
+
+# A view with more tiles than this is an overview, and the outlines go before it.
+CLOSE_VIEW_TILES = 250
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Slides with files. The first is scored first, and `view` is of it, in its pixels."""
+
+    sections: tuple[Section, ...]
+    view: BaseGeometry | None = None
+
+
+def score_ahead(
+    plan: Callable[[], Plan], model: Model, on_ready: Callable[[Runtime], object]
+) -> Work[int]:
+    """Follow the `plan` as it changes. Returns how many slides were refused or unreadable."""
+    done: dict[str, bool] = {}
+
+    def first() -> Section | None:
+        return next((each for each in plan().sections if each.key not in done), None)
+
+    def follow(section: Section) -> Work[bool]:
+        """False if another slide came to the front before this one was finished."""
+        assert section.slide is not None
+        score_map = scoring.map_to_fill(section, model)
+        entry = CacheEntry(section.slide, model, runtime.name)
+        entry.recall(score_map, model, ())
+        try:
+            while (now := first()) and now.slide is section.slide:
+                followed = plan()
+                view = followed.view if followed.sections[:1] == (now,) else None
+                with closing(_in_order(now, view, runtime, score_map)) as work:
+                    for progress in work:
+                        pending = score_map.state[score_map.tissue] == TileState.PENDING
+                        yield Progress(section.name, int((~pending).sum()), pending.size)
+                        # Earlier stages would start again from nothing at each move of the view.
+                        if plan() is not followed and progress.stage == scoring.SCORING:
+                            break
+                    else:
+                        return True
+            return False
+        finally:
+            entry.keep(score_map)
+
+    with scoring.ONE_AT_A_TIME:
+        on_ready(runtime := scoring.runtime_of(model))
+        if sys.platform != "linux" and runtime.threads > 1:  # No thread is made nice there.
+            runtime = replace(runtime, threads=runtime.threads - 1)
+        while section := first():
+            is_finished = None
+            with suppress(UltraError, OSError):  # The user hears of it if they ask for scores.
+                is_finished = yield from follow(section)
+            if is_finished is not False:
+                done[section.key] = bool(is_finished)
+    return sum(not is_scored for is_scored in done.values())
+
+
+def _in_order(
+    section: Section, view: BaseGeometry | None, runtime: Runtime, score_map: ScoreMap
+) -> Work[None]:
+    """The view, the outlines, and then the rest."""
+    assert section.slide is not None
+    parts = [tuple(outline for outline in section.outlines if not outline.excluded)]
+    if view is not None:
+        is_close = (score_map.grid.overlap_mm2(view) > 0).sum() <= CLOSE_VIEW_TILES
+        parts.insert(0 if is_close else 1, (Outline("View", view),))
+    for outlines in (*(part for part in parts if part and score_map.asked_mm2(part).any()), ()):
+        yield from score_tiles(section.slide, runtime, score_map, outlines)
