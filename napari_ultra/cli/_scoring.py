@@ -17,3 +17,9 @@ Overrule = Annotated[
 PatchPixelSize = Annotated[
     float | None, typer.Option(help="The images' pixel size; by default their own.")
 ]
+EachImageAPatient = Annotated[
+    bool,
+    typer.Option(
+        "--each-image-a-patient", help="Where no patients are named: no two images are of one."
+    ),
+]

@@ -1,5 +1,6 @@
 """`model.json`: what a model folder says about itself."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
@@ -16,7 +17,9 @@ BINS = 100
 Outputs = (
     tuple[Literal["branches"]] | tuple[Literal["branches"], Literal["general"], Literal["masks"]]
 )
-Backbone = Literal["resnet34", "resnet18", "resnet10"]
+HUB = "hub:"  # Before the name of a foundation model.
+Backbone = Annotated[str, Field(pattern=f"^(resnet34|resnet18|resnet10|{HUB}.+)$")]
+Box = tuple[float, float, float, float]  # Left, top, right and bottom, in level-0 pixels.
 Readout = Literal["both", "distribution", "regression"]
 
 
@@ -40,11 +43,28 @@ class Calibration(Strict):
     tiles: int = Field(ge=0)
 
 
+class LearntSlide(Strict):
+    """The tiles of one slide, or the one image, that a model learnt from."""
+
+    name: str
+    fingerprint: str
+    boxes_px: tuple[Box, ...]
+
+
 class Training(Strict):
     steps: int = Field(ge=0)
     images: int = Field(ge=0)
     adapted_from: str | None = None
     details: dict[str, JsonValue] = Field(default_factory=dict)
+    learnt_from: tuple[LearntSlide, ...] = ()
+
+    def learnt_boxes(self, fingerprint: str) -> list[Box]:
+        """The tiles of a slide on which this model cannot be validated."""
+        own = (slide for slide in self.learnt_from if slide.fingerprint == fingerprint)
+        return [box for slide in own for box in slide.boxes_px]
+
+    def with_learnt(self, slides: Iterable[LearntSlide]) -> Self:
+        return self.model_copy(update={"learnt_from": (*self.learnt_from, *slides)})
 
 
 class Description(Strict):
@@ -64,6 +84,8 @@ class Description(Strict):
     )
     # The folder beside this one that holds those files, if this one does not.
     files_in: str | None = Field(default=None, pattern=r"^\w[\w-]*$")
+    # For a foundation model: `ultra.hub.checksum` of its files, which lie in a folder of their own.
+    backbone_checksum: str = ""
     # For a network from version 1, which has no graphs: each layer's range for int8.
     activation_ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)
 
@@ -75,4 +97,7 @@ class Description(Strict):
     def _is_trained(self) -> Self:
         if self.training.steps == 0 or self.training.images == 0:
             raise ValueError("the weights were never trained on cellularity, so they cannot score")
+        is_foundation = self.architecture.backbone.startswith(HUB)
+        if is_foundation != bool(self.backbone_checksum) or (is_foundation and self.outputs[1:]):
+            raise ValueError("a foundation model, and no other, has a checksum and one output")
         return self

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from napari_ultra.model.model import Model
 DESCRIPTION_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
 _REHEARSAL = "rehearsal"
+_BACKBONE_FOLDER = "backbone"
 SHIPPED_MODEL = Path(__file__).parents[1] / "models" / "ultra-breast"
 BUILT_IN_MODELS = {"shipped": SHIPPED_MODEL, "fast": SHIPPED_MODEL.with_name("ultra-breast-fast")}
 _REMEDY = "Copy the whole model folder again."
@@ -54,7 +56,10 @@ def load_model(folder: Path | str | None = None) -> Model:
         weights = {name: values for name, values in weights.items() if not name.startswith(unused)}
     rehearsal = weights.pop(_REHEARSAL)
     graphs = {Path(name).stem: data for name, data in files.items() if name != WEIGHTS_FILE}
-    return Model(description, weights, rehearsal, folder, graphs)
+    backbone = tuple(filter(Path.is_file, (home / _BACKBONE_FOLDER).absolute().glob("*")))
+    if description.backbone_checksum and not backbone:
+        raise UltraError(f"{home}: its folder {_BACKBONE_FOLDER} is missing. {_REMEDY}")
+    return Model(description, weights, rehearsal, folder, graphs, backbone)
 
 
 def save_model(model: Model, folder: Path) -> Model:
@@ -68,6 +73,9 @@ def save_model(model: Model, folder: Path) -> Model:
         draft.mkdir()
         for name, data in files.items():
             (draft / name).write_bytes(data)
+        for path in model.backbone_files:
+            (draft / _BACKBONE_FOLDER).mkdir(exist_ok=True)
+            shutil.copyfile(path, draft / _BACKBONE_FOLDER / path.name)
         changes = {"checksums": checksums, "files_in": None}
         write_description(model.description.model_copy(update=changes), draft)
         if folder.exists():

@@ -32,7 +32,7 @@ class Model:
 
     `weights` are float32, and those of the network are named `backbone.*`. `rehearsal` holds the
     features of some training tiles, which keep adapted heads from forgetting them. `graphs` has
-    the network in ONNX, by precision.
+    the network in ONNX, by precision. A foundation model has `backbone_files` instead of both.
     """
 
     description: Description
@@ -40,6 +40,7 @@ class Model:
     rehearsal: np.ndarray
     folder: Path | None = None
     graphs: dict[str, bytes] = field(default_factory=dict, repr=False)
+    backbone_files: tuple[Path, ...] = ()
 
     @property
     def name(self) -> str:
@@ -54,7 +55,7 @@ class Model:
     def backbone_fingerprint(self) -> str:
         """Equal for models that give the same features, such as a model and its adaptations."""
         settings = self.description.model_dump_json(include=_BACKBONE_FIELDS)  # type: ignore[arg-type]
-        return self._digest(settings, in_backbone=True)
+        return self._digest(settings + self.description.backbone_checksum, in_backbone=True)
 
     @cached_property
     def fingerprint(self) -> str:

@@ -28,6 +28,10 @@ def load_runtime(
 
 
 def _engine(model: Model, device: str, precision: str) -> tuple[Engine, str]:
+    if model.description.backbone_checksum:
+        from napari_ultra.ultra.foundation import FoundationEngine
+
+        return FoundationEngine.of(model, device, precision), ""
     chosen = "cpu" if device == "auto" and not may_have_gpu() else choose_device(device)
     cause = (device == "auto" and why_card_is_unused()) or ""
     if chosen != "cpu":

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.model_selection import GroupKFold
 
 from napari_ultra.core.errors import UltraError
+from napari_ultra.model.description import LearntSlide
 from napari_ultra.model.folder import require_free, save_model
 from napari_ultra.model.layers import ramp
 from napari_ultra.model.model import Model
@@ -15,7 +16,7 @@ from napari_ultra.model.readout import target_distributions
 from napari_ultra.progress import Progress, Work
 from napari_ultra.ultra.calibration import LEAST_TILES, calibrate
 from napari_ultra.ultra.labels import read_labels
-from napari_ultra.ultra.patches import read_patches
+from napari_ultra.ultra.patches import patients_of, read_patches
 
 _FOLDS = 5
 _BATCH_TILES = 32
@@ -47,19 +48,20 @@ def adapt_from_table(
     images: Path,
     out: Path,
     um_per_px: float | None = None,
+    each_image_a_patient: bool = False,
 ) -> Work[Adaptation]:
     """`adapt_model` on a table of corrected tiles. `embed` is that of the model's runtime."""
     require_free(out)
     shape = model.description.tile_px, model.description.um_per_px
     patches = yield from read_patches(read_labels(labels), images, *shape, um_per_px)
-    features = []
+    patients, features = patients_of(patches.labels, each_image_a_patient), []
     for start in range(0, len(patches.tiles), _BATCH_TILES):
         features.append(embed(patches.tiles[start : start + _BATCH_TILES]))
         yield Progress("Describing tiles", start + len(features[-1]), len(patches.tiles))
     ratings = [label.ratings for label in patches.labels]
     return (
         yield from adapt_model(
-            model, np.concatenate(features), patches.tc, patches.patients, out, ratings
+            model, np.concatenate(features), patches.tc, patients, out, ratings, patches.images
         )
     )
 
@@ -71,12 +73,14 @@ def adapt_model(
     groups: Sequence[str] | np.ndarray,
     out: Path,
     ratings: Sequence[Sequence[float]] | None = None,
+    learnt: Sequence[LearntSlide] = (),
 ) -> Work[Adaptation]:
     """Fit to n tiles' `features`, as the model's runtime embeds them, and corrected `tc` (n,).
 
     A model that finds epithelium is taught; any other has its heads refitted. The new model is
     saved at `out` only if it errs less than `model` on groups (patients or slides) that it was
-    not fitted to. `ratings` holds each tile's scores by several raters.
+    not fitted to. `ratings` holds each tile's scores by several raters, and `learnt` says for the
+    model's record where the tiles are from.
     """
     require_free(out)
     tc, names = np.asarray(tc, float), [str(group) for group in groups]
@@ -111,7 +115,7 @@ def adapt_model(
     if not model.finds_epithelium:
         calibration = max(calibration, calibrate(errors, spreads, names), key=lambda c: c.scale)
     record = {"tiles": len(tc), "error_before": before, "error_after": after}
-    training = model.description.training.model_copy(
+    training = model.description.training.with_learnt(learnt).model_copy(
         update={"adapted_from": f"{model.name} {model.fingerprint}", "details": record}
     )
     description = model.description.model_copy(

@@ -10,11 +10,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from napari_ultra.model.description import Training
 from napari_ultra.model.folder import load_model
+from napari_ultra.model.model import Model
 from napari_ultra.model.readout import read_tc, target_distributions
 from napari_ultra.progress import Work
 from napari_ultra.ultra import metrics
-from napari_ultra.ultra.assembly import embed_tiles
+from napari_ultra.ultra.assembly import REHEARSAL_TILES, assemble_model, embed_tiles
 from napari_ultra.ultra.embedders import load_embedder
 from napari_ultra.ultra.imagenet import load_imagenet
 from napari_ultra.ultra.network import FEATURES, Backbone, UltraNetwork
@@ -52,10 +54,6 @@ class Fitting:
         self._targets = torch.tensor(targets, dtype=torch.float32, device=device)
         self._tc = torch.tensor(patches.tc, dtype=torch.float32, device=device)
 
-    @property
-    def curves(self) -> dict[str, list[dict[str, float]]]:
-        return {stage.name: stage.curve for stage in self.stages}
-
     def run(self, checkpoints: Path) -> Work[None]:
         if self.recipe.backbone_epochs:
             yield from self._stage(
@@ -75,6 +73,14 @@ class Fitting:
             checkpoints,
         )
 
+    def model(self, name: str, record: Training) -> tuple[Model, np.ndarray]:
+        """A model yet to be `calibrated`, and the validation tiles' features."""
+        network, tiles = self.network, self.patches.tiles
+        sample = tiles[self.training[:REHEARSAL_TILES]]
+        rehearsal = embed_tiles(network, sample)
+        model = assemble_model(network, name, self.recipe.um_per_px, record, sample, rehearsal)
+        return model, embed_tiles(network, tiles[self.validation])
+
     def _stage(
         self,
         name: str,
@@ -88,11 +94,7 @@ class Fitting:
         def validate() -> dict[str, float]:
             features = embed_tiles(self.network, self.patches.tiles[self.validation])
             scores = scores_of(torch.tensor(features, device=self.device))
-            labels = self.patches.tc[self.validation]
-            return {
-                "validation_mse": metrics.mse(labels, scores),
-                "validation_icc": metrics.icc(labels, scores),
-            }
+            return metrics.curve_point(self.patches.tc[self.validation], scores)
 
         stage = Stage(
             name,

@@ -80,3 +80,8 @@ def _untied_pairs(values: np.ndarray) -> float:
 
 def _ratio(numerator: float, denominator: float) -> float:
     return float(numerator / denominator) if abs(denominator) > 1e-12 else np.nan
+
+
+def curve_point(labels: np.ndarray, scores: np.ndarray) -> dict[str, float]:
+    """What a training curve keeps of an epoch's validation."""
+    return {"validation_mse": mse(labels, scores), "validation_icc": icc(labels, scores)}

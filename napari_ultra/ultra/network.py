@@ -62,7 +62,8 @@ class Heads(nn.Module):
 
     @classmethod
     def from_model(cls, model: Model) -> "Heads":
-        heads = cls(model.description.architecture)
+        width = model.weights["heads.mlps.0.0.weight"].shape[1]
+        heads = cls(model.description.architecture, (width, *PAPER_WIDTHS[1:]))
         load_weights(heads, model, "heads.")
         return heads
 

@@ -4,15 +4,15 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 
 from napari_ultra.core.columns import log
 from napari_ultra.core.errors import UltraError
-from napari_ultra.core.files import naming_errors
+from napari_ultra.core.files import naming_errors, readable
 from napari_ultra.core.tables import refuse
+from napari_ultra.model.description import LearntSlide
 from napari_ultra.model.filling import NARROWEST_SHARE, mirror_filled
 from napari_ultra.progress import Progress, Work
 from napari_ultra.slides import Slide, is_same_pixel_size, open_slide
@@ -26,25 +26,37 @@ _LARGEST_PATCH_TILES = 1.15
 class Patches:
     labels: Sequence[Label]
     tiles: np.ndarray  # (n, y, x, RGB)
+    images: tuple[LearntSlide, ...] = ()
 
     @property
     def tc(self) -> np.ndarray:
         return np.array([label.tc for label in self.labels])
 
-    @cached_property
-    def patients(self) -> np.ndarray:
-        """With no patient column, names that start alike (`slide7_1`, `slide7_2`) stay together."""
-        if all(label.patient for label in self.labels):
-            return np.array([label.patient for label in self.labels])
-        keys = [image_key(label.file) for label in self.labels]
-        folders = [str(PurePosixPath(key).parent) for key in keys]
-        prefixes = [key.rpartition("/")[2].partition("_")[0] for key in keys]
-        ways = {"subfolder": folders, "start of a name, up to the first _,": prefixes}
-        way = next((way for way, groups in ways.items() if len(set(groups)) > 1), "image")
-        groups = ways.get(way, keys)
-        way = "image" if len(set(groups)) == len(keys) else way
-        log.info("No column names the patient, so each %s counts as one: check that.", way)
-        return np.array(groups)
+
+def patients_of(labels: Sequence[Label], each_image_a_patient: bool = False) -> np.ndarray:
+    """Each label's patient: by the table, or else by subfolder or by the start of the name.
+
+    Where none of those tells, one patient's images could fall on both sides of a validation.
+    """
+    if all(label.patient for label in labels):
+        return np.array([label.patient for label in labels])
+    keys = [image_key(label.file) for label in labels]
+    if each_image_a_patient:
+        return np.array(keys)
+    names = [key.rpartition("/")[2] for key in keys]
+    ways = {
+        "subfolder": [key.rpartition("/")[0] for key in keys],
+        "start of a name, up to the first _,": [n.partition("_")[0] * ("_" in n) for n in names],
+    }
+    for way, groups in ways.items():
+        if all(groups) and 1 < len(set(groups)) < len(keys):
+            log.info("No column names the patient, so each %s counts as one: check that.", way)
+            return np.array(groups)
+    raise UltraError(
+        "Neither the table nor the images' names tell which images are one patient's, so the "
+        "validation could flatter the model. Add a column 'patient' or, if no two images are of "
+        "the same patient, give --each-image-a-patient."
+    )
 
 
 def find_images(labels: Sequence[Label], folder: Path) -> list[Path]:
@@ -98,19 +110,24 @@ def read_patches(
     image_um_per_px: float | None = None,
 ) -> Work[Patches]:
     """Read every image, so that a bad one is reported before any training."""
-    paths, problems = find_images(labels, folder), []
+    paths, problems, images = find_images(labels, folder), [], []
     open_patch = patch_opener(labels, image_um_per_px)
     # BreastPathQ's tiles take 2 GB. On a full disk, writing through a map would crash.
     with naming_errors(tempfile.gettempdir()), tempfile.TemporaryFile() as file:
         for done, path in enumerate(paths, 1):
             try:
-                file.write(_as_tile(open_patch(path), tile_px, tile_um_per_px).tobytes())
+                slide = open_patch(path)
+                file.write(_as_tile(slide, tile_px, tile_um_per_px).tobytes())
+                whole = ((0, 0, slide.width_px, slide.height_px),)
+                name = readable(slide.name)
+                images.append(LearntSlide(name=name, fingerprint=slide.fingerprint, boxes_px=whole))
             except UltraError as error:
                 problems.append(str(error))
             yield Progress("Reading images", done, len(paths))
         refuse(problems)
         file.flush()
-        return Patches(labels, np.memmap(file, np.uint8, "c", shape=(done, tile_px, tile_px, 3)))
+        tiles = np.memmap(file, np.uint8, "c", shape=(done, tile_px, tile_px, 3))
+        return Patches(labels, tiles, tuple(images))
 
 
 def _as_tile(slide: Slide, tile_px: int, um_per_px: float) -> np.ndarray:

@@ -8,7 +8,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from napari_ultra.core.documents import Strict, first_problem
 from napari_ultra.core.errors import UltraError
-from napari_ultra.model.description import Architecture
+from napari_ultra.model.description import HUB, Architecture
 from napari_ultra.ultra.augment import Augmentation
 from napari_ultra.ultra.loss import Loss
 
@@ -37,6 +37,13 @@ class Recipe(Strict):
 
     def rate_at(self, epoch: int) -> float:
         return self.learning_rate * 0.1 ** (epoch // self.decay_every_epochs)
+
+    def with_foundation(self, source: str) -> Self:
+        """The recipe on a frozen backbone: `OWNER/NAME` or a folder, with or without `hub:`."""
+        backbone = {"backbone": HUB + source.removeprefix(HUB)}
+        return self.model_copy(
+            update={"architecture": self.architecture.model_copy(update=backbone)}
+        )
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

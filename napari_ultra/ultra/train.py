@@ -16,13 +16,17 @@ from napari_ultra.model.devices import choose_device
 from napari_ultra.model.folder import load_model, require_free, save_model
 from napari_ultra.model.model import Model
 from napari_ultra.progress import Progress, Work
-from napari_ultra.ultra.assembly import REHEARSAL_TILES, assemble_model, calibrated, embed_tiles
+from napari_ultra.ultra.assembly import calibrated
 from napari_ultra.ultra.evaluation import Comparison
 from napari_ultra.ultra.fitting import Fitting
+from napari_ultra.ultra.foundation import load_foundation
+from napari_ultra.ultra.frozen import FrozenFitting, recipe_for
+from napari_ultra.ultra.hub import is_hub
 from napari_ultra.ultra.labels import read_labels
-from napari_ultra.ultra.patches import Patches, read_patches
-from napari_ultra.ultra.plots import Curves, curves_figure
+from napari_ultra.ultra.patches import Patches, patients_of, read_patches
+from napari_ultra.ultra.plots import curves_figure
 from napari_ultra.ultra.recipe import Recipe
+from napari_ultra.ultra.stage import Stage
 
 _VALIDATION_FILE = "validation.csv"
 
@@ -40,6 +44,7 @@ def train_model(
     recipe: Recipe | None = None,
     um_per_px: float | None = None,
     device: str = "auto",
+    each_image_a_patient: bool = False,
 ) -> Work[TrainedModel]:
     """Train ULTRA and save it at `out`. Called again after an interruption, it resumes."""
     recipe, chosen_device = recipe or Recipe(), choose_device(device)
@@ -48,16 +53,19 @@ def train_model(
     was_saved = unfinished.exists() and (out / _VALIDATION_FILE).exists()
     if not was_saved:
         require_free(out)
-    patches = yield from read_patches(
-        read_labels(labels), images, recipe.tile_px, recipe.um_per_px, um_per_px
-    )
-    patients = patches.patients
+    rows, foundation = read_labels(labels), None
+    if is_hub(recipe.architecture.backbone):
+        yield Progress("Loading the backbone", 0, 0)
+        foundation = load_foundation(recipe.architecture.backbone, chosen_device)
+        recipe = recipe_for(foundation, recipe)
+    patches = yield from read_patches(rows, images, recipe.tile_px, recipe.um_per_px, um_per_px)
+    patients = patients_of(rows, each_image_a_patient)
     if len(set(patients)) < 2:
         raise UltraError(f"{labels}: one patient only. Add another, to validate the model on.")
     training, validation = split_by_patient(patients, recipe.validation_share, recipe.seed)
     tc, held_out = patches.tc[validation], patients[validation].tolist()
 
-    run = _run_id(patches, recipe)
+    run = _run_id(patches, validation, recipe, foundation.checksum if foundation else "")
     if was_saved and load_model(out).description.training.details.get("run") == run:
         shutil.rmtree(unfinished)  # The last run was killed with only this left to do.
         scores = pd.read_csv(out / _VALIDATION_FILE)["tc"].to_numpy()
@@ -65,14 +73,14 @@ def train_model(
     require_free(out)
     checkpoints = unfinished / run
     checkpoints.mkdir(parents=True, exist_ok=True)
-    fitting = Fitting(patches, training, validation, recipe, chosen_device)
+    task = patches, training, validation, recipe
+    fitting = FrozenFitting(*task, foundation) if foundation else Fitting(*task, chosen_device)
     for progress in fitting.run(checkpoints):
-        if progress.done % fitting.steps_per_epoch == 0:
-            write_sheet(_curves_table(fitting.curves), unfinished / "curves.csv")
+        if fitting.stages and progress.done % fitting.steps_per_epoch == 0:
+            write_sheet(_curves_table(fitting.stages), unfinished / "curves.csv")
         yield progress
 
     yield Progress("Calibrating", 0, 1)
-    network, sample = fitting.network, patches.tiles[training[:REHEARSAL_TILES]]
     record = Training(
         steps=sum(stage.steps for stage in fitting.stages),
         images=len(training),
@@ -81,19 +89,19 @@ def train_model(
             "image_um_per_px": um_per_px,
             "run": run,
         },
+        # The validation images count too: they set the interval.
+        learnt_from=patches.images,
     )
-    model = assemble_model(
-        network, out.name, recipe.um_per_px, record, sample, embed_tiles(network, sample)
-    )
-    features = embed_tiles(network, patches.tiles[validation])
+    model, features = fitting.model(out.name, record)
     # The folder appears whole or not at all.
     with atomic_path(out) as draft:
         scores = save_model(calibrated(model, features, tc, held_out), draft).predict(features).tc
         files = [patches.labels[row].file for row in validation]
         table = pd.DataFrame({"file": files, "label": tc, "tc": scores})
         write_sheet(table, draft / _VALIDATION_FILE)
-        write_sheet(_curves_table(fitting.curves), draft / "curves.csv")
-        curves_figure(fitting.curves).savefig(draft / "curves.png")
+        write_sheet(_curves_table(fitting.stages), draft / "curves.csv")
+        curves = {stage.name: stage.curve for stage in fitting.stages}
+        curves_figure(curves).savefig(draft / "curves.png")
         if out.exists():
             out.rmdir()
     shutil.rmtree(unfinished)
@@ -110,14 +118,13 @@ def split_by_patient(
     return rng.permutation(np.flatnonzero(~held_out)), np.flatnonzero(held_out)
 
 
-def _run_id(patches: Patches, recipe: Recipe) -> str:
-    """A checkpoint is resumed only by a run with the same recipe, labels and pixels."""
-    digest = hashlib.sha256(f"{recipe.model_dump_json()}{patches.labels}".encode())
+def _run_id(patches: Patches, validation: np.ndarray, recipe: Recipe, backbone: str) -> str:
+    """A checkpoint is resumed only by a run with the same recipe, labels, split and pixels."""
+    digest = hashlib.sha256(f"{recipe.model_dump_json()}{backbone}{patches.labels}".encode())
+    digest.update(validation.tobytes())
     digest.update(patches.tiles.data)
     return digest.hexdigest()[:16]
 
 
-def _curves_table(curves: Curves) -> pd.DataFrame:
-    return pd.DataFrame(
-        [{"stage": stage, **epoch} for stage, epochs in curves.items() for epoch in epochs]
-    )
+def _curves_table(stages: list[Stage]) -> pd.DataFrame:
+    return pd.DataFrame([{"stage": each.name, **epoch} for each in stages for epoch in each.curve])

@@ -7,7 +7,7 @@ import pytest
 from napari_ultra import UltraError
 from napari_ultra.slides import write_slide
 from napari_ultra.ultra.labels import Label, in_order_of, read_labels, read_predictions
-from napari_ultra.ultra.patches import Patches, find_images, patch_opener
+from napari_ultra.ultra.patches import find_images, patch_opener, patients_of
 
 
 @pytest.fixture
@@ -197,8 +197,24 @@ def test_images_are_found_in_any_case_unless_that_is_ambiguous(tmp_path):
     "files", [("s1_1.tif", "s1_2.tif", "s2_1.tif"), ("p/a.tif", "p/b.tif", "q/a.tif")]
 )
 def test_without_a_patient_column_one_slides_patches_stay_together(files):
-    first, second, third = Patches(named(*files), None).patients
+    first, second, third = patients_of(named(*files))
     assert first == second != third
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        ("a.tif", "b.tif", "c.tif"),
+        ("tile_1.tif", "tile_2.tif", "tile_3.tif"),
+        ("1_he.tif", "2_he.tif", "3_he.tif"),
+        ("a.tif", "a_copy.tif", "b.tif"),
+        ("a.tif", "b.tif", "more/c.tif"),
+    ],
+)
+def test_patients_that_cannot_be_told_are_asked_for(files):
+    with pytest.raises(UltraError, match=r"column 'patient' .* --each-image-a-patient"):
+        patients_of(named(*files))
+    assert len(set(patients_of(named(*files), each_image_a_patient=True))) == 3
 
 
 def test_a_typed_pixel_size_that_replaces_a_stated_one_is_announced(tmp_path, caplog):

@@ -1,0 +1,106 @@
+"""A frozen foundation model, as the backbone under ULTRA's heads or as MIL's features."""
+
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from napari_ultra.core.errors import UltraError
+from napari_ultra.model.description import HUB
+from napari_ultra.model.devices import choose_device
+from napari_ultra.model.model import Model
+from napari_ultra.model.runtime import Named
+from napari_ultra.model.views import branch_views
+from napari_ultra.ultra import hub
+from napari_ultra.ultra.hub_networks import build
+
+
+class Foundation:
+    """Describes squares of any size, as the mean over pieces of its own input size, `tile_px`."""
+
+    def __init__(
+        self, name: str, files: Sequence[Path], device: str = "auto", precision: str = "auto"
+    ) -> None:
+        self.name, self.files, self.checksum = name, tuple(files), hub.checksum(files)
+        self._device = torch.device(choose_device(device))
+        self._half = precision == "auto" and self._device.type != "cpu"
+        self.runtime_name = f"{self._device.type} {'fp16' if self._half else 'fp32'}"
+        self.title = f"features of {name}"
+        self.cache_key = f"{self.checksum} {self.runtime_name}"
+        self._computing = threading.Lock()
+        try:
+            with torch.random.fork_rng(devices=[]):
+                network, self._input, self._features = build(files)
+            network.to(self._device).eval()
+            self.tile_px = self._input.side_px
+            (self.width,) = self.describe(np.zeros((self.tile_px, self.tile_px, 3), np.uint8)).shape
+        except ModuleNotFoundError as error:
+            raise UltraError(
+                f"{name} needs {error.name}. Install it: pip install 'napari-ultra[foundation]'."
+            ) from error
+        except Exception as error:  # The libraries raise all kinds at settings that do not fit.
+            cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+            raise UltraError(
+                f"{name} cannot be loaded on {self._device}: {' '.join(cause.split())[:300]}. "
+                "Check its files, or choose another model."
+            ) from error
+
+    def describe(self, tile: np.ndarray) -> np.ndarray:
+        """uint8 (side, side, RGB) -> float32 (width,). Several threads may call it."""
+        return self.embed(tile[None])[0]
+
+    @torch.inference_mode()
+    def embed(self, tiles: np.ndarray) -> np.ndarray:
+        """uint8 (n, side, side, RGB) -> float32 (n, width), in one batch."""
+        side, device = self.tile_px, self._device
+        across = max(round(tiles.shape[1] / side), 1)
+        with self._computing:
+            pixels = torch.from_numpy(tiles.copy()).to(device).float()
+            mean, std = torch.tensor([self._input.mean, self._input.std], device=device)
+            pixels = ((pixels - mean) / std).permute(0, 3, 1, 2)
+            if tiles.shape[1] != across * side:
+                pixels = functional.interpolate(
+                    pixels.cpu(), across * side, mode="bicubic", antialias=True
+                ).to(device)
+            pieces = pixels.reshape(-1, 3, across, side, across, side).permute(0, 2, 4, 1, 3, 5)
+            with torch.autocast(device.type, torch.float16, enabled=self._half):
+                features = self._features(pieces.reshape(-1, 3, side, side))
+            features = features.float().unflatten(0, (len(tiles), -1)).mean(dim=1)
+        if not features.isfinite().all():
+            raise UltraError(f"{self.name} overflowed on {self.runtime_name}. Use the device cpu.")
+        return features.cpu().numpy()
+
+
+class FoundationEngine:
+    """One tile is a batch already, and its score cannot depend on its neighbours in one."""
+
+    batch_tiles = 1
+
+    def __init__(self, foundation: Foundation, branches: int) -> None:
+        self._foundation, self._branches = foundation, branches
+        self.name = foundation.runtime_name
+
+    @classmethod
+    def of(cls, model: Model, device: str, precision: str) -> "FoundationEngine":
+        """From the copy of the backbone in the model's folder: nothing is downloaded."""
+        folder, architecture = model.backbone_files[0].parent, model.description.architecture
+        name, files = architecture.backbone.removeprefix(HUB), hub.model_files(folder, folder)
+        foundation = Foundation(name, files, device, precision)
+        if foundation.checksum != model.description.backbone_checksum:
+            raise UltraError(
+                f"{folder}: this is not the backbone that {model.name} was trained on. "
+                "Copy the whole model folder again."
+            )
+        return cls(foundation, architecture.branches)
+
+    def run(self, tiles: np.ndarray) -> Named:
+        views = branch_views(tiles, self._branches)
+        return {"branches": np.stack([self._foundation.embed(own) for own in views])}
+
+
+def load_foundation(source: str, device: str = "auto") -> Foundation:
+    """`source` is `hub:OWNER/NAME`, which is downloaded once, or `hub:FOLDER`."""
+    return Foundation(*hub.fetch(source), device)
