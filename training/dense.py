@@ -13,6 +13,7 @@ from scipy.special import expit
 from torch import Tensor
 from torch.nn import functional
 
+from napari_ultra.model.levelling import levelled
 from napari_ultra.progress import Progress, Work
 from napari_ultra.ultra.imagenet import load_imagenet
 from napari_ultra.ultra.segmenter import Segmenter
@@ -20,7 +21,7 @@ from napari_ultra.ultra.stage import Stage, mixed_dtype, warm_cosine
 from training.balance import draw_chances
 from training.keeping import Arrays, kept
 from training.mosaics import Mosaics
-from training.settings import Settings
+from training.settings import Round, Settings
 from training.sources import Field
 
 _LABEL_SMOOTHING = 0.03
@@ -41,14 +42,12 @@ def train_segmenter(
     fields = [field for field in fields if field.source != "artefact"]
     masked = [field for field in fields if field.quadrants is None]
     mosaics = Mosaics(masked, draw_chances(masked), settings)
-    for number, steps in enumerate(settings.rounds, 1):
+    for number, one in enumerate(settings.rounds, 1):
         if number > 1:
             work = _read_all(network, fields, settings)
             logits = yield from kept(run / f"labels{number}.npz", work)
             mosaics = _completed(fields, logits, settings)
-        large = settings.last_crop_steps if number == len(settings.rounds) else 0
-        sides = [settings.crop_px] * (steps - large) + [settings.last_crop_px] * large
-        yield from _train(f"round{number}", network, mosaics, sides, run)
+        yield from _train(f"round{number}", network, mosaics, one, run)
     return network, mosaics
 
 
@@ -63,15 +62,16 @@ def read(network: Segmenter, field: Field, um_per_px: float) -> np.ndarray:
         return network.eval()(torch.tensor(pixels[None], device=device))[0].cpu().numpy()
 
 
-def _train(
-    name: str, network: Segmenter, mosaics: Mosaics, sides: Sequence[int], run: Path
-) -> Work[None]:
-    """One step for each of `sides`, on crops of that size."""
-    settings, device, steps = mosaics.settings, network.logits.weight.device, len(sides)
+def _train(name: str, network: Segmenter, mosaics: Mosaics, one: Round, run: Path) -> Work[None]:
+    settings, device, steps = mosaics.settings, network.logits.weight.device, one.steps
 
     def loss_at(step: int) -> Tensor:
         rng = np.random.default_rng([settings.seed, step, *name.encode()])
-        tiles, targets = mosaics.batch(settings.batch_size, sides[step], rng)
+        side = settings.crop_px if step < steps - one.large_steps else settings.large_crop_px
+        tiles, targets = mosaics.batch(settings.batch_size, side, rng, one.camera_share)
+        if one.camera_share:
+            # In use every tile is levelled, and sharpening leaves marks of its own.
+            tiles = np.stack([levelled(tile) if rng.random() < 0.7 else tile for tile in tiles])
         logits = network(torch.tensor(tiles, device=device))
         return _loss(logits, torch.tensor(targets, device=device), settings)
 
@@ -79,7 +79,7 @@ def _train(
         name,
         network,
         steps,
-        warm_cosine(settings.learning_rate, steps),
+        warm_cosine(one.learning_rate, steps),
         settings.weight_decay,
         average_decay=1 - min(1, 20 / steps),
         checkpoint=run / f"{name}.safetensors",

@@ -15,6 +15,7 @@ from napari_ultra.ultra.segmenter import MASK_CELL_PX
 from training.balance import kind_weights
 from training.settings import Settings
 from training.sources import Field
+from training.spoiling import photographed
 
 _GLASS_SHARE = 0.02
 _USUAL_BLUR_UM, _MOST_BLUR_UM = 0.8, 1.7
@@ -31,10 +32,12 @@ class Mosaics:
         self._dotted = [at for at, field in enumerate(fields) if field.source == "brca_m2c"]
 
     def batch(
-        self, count: int, side: int, rng: np.random.Generator
+        self, count: int, side: int, rng: np.random.Generator, camera_share: float = 0
     ) -> tuple[np.ndarray, np.ndarray]:
         """Tiles (n, y, x, RGB), and the targets of their 8 px cells (n, y / 8, x / 8, 3)."""
         tiles, targets = zip(*(self._tile(side, rng) for _ in range(count)), strict=True)
+        if camera_share:
+            tiles = [photographed(t, rng) if rng.random() < camera_share else t for t in tiles]
         return np.stack(tiles), np.stack(targets)
 
     def _tile(self, side: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -1,8 +1,18 @@
 """The shipped model's recipe."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 TILE_UM = 256
+
+
+class Round(NamedTuple):
+    steps: int
+    # Small crops learn faster, and this many larger ones at the end prepare for whole tiles.
+    large_steps: int = 0
+    learning_rate: float = 5e-4
+    # The share of tiles that are spoiled as a camera or a codec spoils them.
+    camera_share: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -10,13 +20,15 @@ class Settings:
     backbone: str = "resnet18"
     tile_px: int = 384
     crop_px: int = 192
-    # Small crops learn faster, and larger ones at the end prepare for whole tiles.
-    last_crop_px: int = 288
-    last_crop_steps: int = 250
+    large_crop_px: int = 288
     batch_size: int = 8
     # What the sources leave unknown is model-labelled anew after each round but the last.
-    rounds: tuple[int, ...] = (300, 800, 3000)
-    learning_rate: float = 5e-4
+    rounds: tuple[Round, ...] = (
+        Round(300),
+        Round(800),
+        Round(3000, large_steps=250),
+        Round(2400, large_steps=150, learning_rate=3e-4, camera_share=0.45),
+    )
     weight_decay: float = 0.05
     mosaic_share: float = 0.4
     island_share: float = 0.25

@@ -93,13 +93,14 @@ def _network_alone(segmenter: Segmenter, mosaics: Mosaics) -> Model:
     load_imagenet(imagenet, settings.backbone)
     network.segmenter, network.general = segmenter, later_layers(imagenet)
     details = json.loads(json.dumps(asdict(settings)))
+    steps = sum(one.steps for one in settings.rounds)
     description = Description(
         name="ultra-breast",
         tile_px=settings.tile_px,
         um_per_px=settings.um_per_px,
         levelled=True,
         architecture=Architecture(backbone=settings.backbone),
-        training=Training(steps=sum(settings.rounds), images=len(mosaics.fields), details=details),
+        training=Training(steps=steps, images=len(mosaics.fields), details=details),
         calibration=Calibration(scale=1, tiles=0),
         outputs=("branches", "general", "masks"),
     )

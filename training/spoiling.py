@@ -1,7 +1,8 @@
 """Flaws painted on clean tiles, uint8 (y, x, RGB), since few real ones are labelled."""
 
 import numpy as np
-from PIL import Image, ImageFilter
+from imagecodecs import webp_decode, webp_encode
+from PIL import Image, ImageEnhance, ImageFilter
 from skimage.color import hed_from_rgb
 
 from napari_ultra.ultra.augment import optical_density
@@ -15,6 +16,26 @@ _COUNTERSTAIN, _DAB = np.array([0.72, 0.62, 0.3]), np.array([0.27, 0.57, 0.78])
 
 def defocused(tile: np.ndarray, sigma_px: float) -> np.ndarray:
     return np.asarray(Image.fromarray(tile).filter(ImageFilter.GaussianBlur(sigma_px)))
+
+
+def photographed(tile: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """No flaw: a camera's exposure, sharpening, noise and coarse colour, and a lossy codec."""
+    picture = Image.fromarray(tile)
+    if rng.random() < 0.6:
+        halo = ImageFilter.UnsharpMask(rng.uniform(0.8, 3), int(rng.integers(60, 260)), 0)
+        picture = picture.filter(halo)
+    if rng.random() < 0.4:
+        light, *colour = picture.convert("YCbCr").split()
+        smear = ImageFilter.GaussianBlur(rng.uniform(1, 3))
+        picture = Image.merge("YCbCr", [light, *(c.filter(smear) for c in colour)]).convert("RGB")
+    values = np.asarray(ImageEnhance.Color(picture).enhance(rng.uniform(0.5, 1.4)), np.float32)
+    if rng.random() < 0.5:
+        values = values * rng.uniform(1, 1.3) + rng.uniform(-15, 15)
+    values += rng.uniform(0, 5) * rng.standard_normal((*tile.shape[:2], 1), np.float32)
+    tile = values.clip(0, 255).astype(np.uint8)
+    if rng.random() < 0.4:
+        return webp_decode(webp_encode(tile, int(rng.integers(40, 90)), lossless=False, method=1))
+    return tile
 
 
 def inked(tile: np.ndarray, rng: np.random.Generator) -> np.ndarray:

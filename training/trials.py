@@ -18,7 +18,7 @@ from napari_ultra.model.devices import choose_device
 from napari_ultra.ultra import metrics
 from training.dense import read, train_segmenter
 from training.folds import split
-from training.settings import Settings
+from training.settings import Round, Settings
 from training.sources import load_fields, load_other_laboratory
 
 _CHANGES = {
@@ -30,7 +30,7 @@ _CHANGES = {
     "no-mosaics": {"mosaic_share": 0, "island_share": 0},
 }
 TRIALS = {
-    name: replace(Settings(), rounds=(300, 600), last_crop_steps=50, seed=seed, **changes)
+    name: replace(Settings(), rounds=(Round(300), Round(600, 50)), seed=seed, **changes)
     for seed, (name, changes) in enumerate(_CHANGES.items(), 1)
 }
 

@@ -15,7 +15,7 @@ _DARKEST, _GAINS = 0.8, (0.4, 2.0)
 _SHARPNESS = (0.45, 0.53, 0.65, 0.8)
 _BLUR_VARIANCE = (3.6, 1.8, 0.7, 0.0)
 _NOISE = (0.001, 0.01, 0.04, 0.04)
-_DENSITY_OF_LEVEL = -np.log(np.arange(1, 257) / 256)
+DENSITY_OF_LEVEL = -np.log(np.arange(1, 257) / 256)
 
 
 def levelled(tile: np.ndarray) -> np.ndarray:
@@ -23,9 +23,9 @@ def levelled(tile: np.ndarray) -> np.ndarray:
     if (sharpness := _sharpness(tile)) < _SHARPNESS[-1]:
         blur, noise = (np.interp(sharpness, _SHARPNESS, by) for by in (_BLUR_VARIANCE, _NOISE))
         tile = _sharpened(tile, float(blur), float(noise))
-    darkest = _DENSITY_OF_LEVEL[int(np.quantile(tile[::3, ::3].mean(axis=2), 0.02))]
+    darkest = DENSITY_OF_LEVEL[int(np.quantile(tile[::3, ::3].mean(axis=2), 0.02))]
     gain = np.clip(_DARKEST / max(darkest, 0.01), *_GAINS)
-    levels = np.rint(256 * np.exp(-gain * _DENSITY_OF_LEVEL) - 1).clip(0).astype(np.uint8)
+    levels = np.rint(256 * np.exp(-gain * DENSITY_OF_LEVEL) - 1).clip(0).astype(np.uint8)
     return np.asarray(Image.fromarray(tile).point(3 * levels.tolist()))
 
 

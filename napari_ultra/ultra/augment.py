@@ -9,12 +9,12 @@ from pydantic import Field
 from torch.nn import functional
 
 from napari_ultra.core.documents import Strict
+from napari_ultra.model.levelling import DENSITY_OF_LEVEL
 
 # Optical density of haematoxylin and eosin (Ruifrok and Johnston 2001), and what is left over.
 _HAEMATOXYLIN, _EOSIN = np.array([0.65, 0.70, 0.29]), np.array([0.07, 0.99, 0.11])
 _STAINS = np.stack([_HAEMATOXYLIN, _EOSIN, np.cross(_HAEMATOXYLIN, _EOSIN)])
 _UNCHANGED = np.eye(3)
-_DENSITY_OF_LEVEL = -np.log((np.arange(256, dtype=np.float32) + 1) / 256)
 
 
 class Augmentation(Strict):
@@ -38,7 +38,7 @@ class Augmentation(Strict):
 
 
 def optical_density(tile: np.ndarray) -> np.ndarray:
-    return _DENSITY_OF_LEVEL[tile]
+    return DENSITY_OF_LEVEL.astype(np.float32)[tile]
 
 
 def restain(
