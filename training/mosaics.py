@@ -10,8 +10,8 @@ from itertools import pairwise
 import numpy as np
 from PIL import Image
 
+from napari_ultra.model.views import MASK_CELL_PX
 from napari_ultra.ultra.augment import optical_density, refocus, restain
-from napari_ultra.ultra.segmenter import MASK_CELL_PX
 from training.balance import kind_weights
 from training.settings import Settings
 from training.sources import Field

@@ -41,6 +41,7 @@ class Settings:
     prior_tiles: int = 1200
     spoiled_tiles: int = 3000
     edge_tiles: int = 500
+    gate_steps: int = 1600
     seed: int = 0
 
     @property

@@ -31,6 +31,7 @@ from napari_ultra.ultra.segmenter import Segmenter
 from training.balance import draw_chances
 from training.dense import train_segmenter
 from training.folds import split
+from training.gate import train_gate
 from training.heads import draw_examples, fit_heads
 from training.keeping import Arrays, kept
 from training.mosaics import Mosaics, at_scale
@@ -57,7 +58,7 @@ def train_shipped(data: Path, run: Path, settings: Settings, fold: str = "test")
     examples = yield from kept(run / "areas.npz", work)
     weights = yield from fit_heads(examples, architecture, settings.seed)
 
-    quick = load_runtime(_one_branch(model), "cpu")
+    quick = load_runtime(model.with_one_branch(), "cpu")
     work = draw_examples(quick, mosaics, settings.prior_tiles, mosaic_share=0, island_share=0)
     weights |= fit_prior((yield from kept(run / "kinds.npz", work)))
 
@@ -69,10 +70,11 @@ def train_shipped(data: Path, run: Path, settings: Settings, fold: str = "test")
     features = runtime.embed(np.stack([middle_tile(field, settings) for field in left_out]))
     typical = np.median(judge_quality(weights, Features.of(features).tissue).unfamiliarity)
     weights["familiar.whitening"] /= np.sqrt(typical)
-    model = replace(model, weights=model.weights | _rounded(weights))
+    graphs = model.graphs | {"gate": (yield from train_gate(segmenter, mosaics, stains, run))}
+    model = replace(model, weights=model.weights | _rounded(weights), graphs=graphs)
 
     shipped = save_model(calibrated(model, features, left_out), run / model.name)
-    fast = calibrated(_one_branch(shipped), features[:, : row_width(1)], left_out).description
+    fast = calibrated(shipped.with_one_branch(), features[:, : row_width(1)], left_out).description
     fast = fast.model_copy(update={"name": f"{model.name}-fast", "files_in": model.name})
     (run / fast.name).mkdir()
     write_description(fast, run / fast.name)
@@ -112,12 +114,6 @@ def _network_alone(segmenter: Segmenter, mosaics: Mosaics) -> Model:
     weights = stored_weights(network, "backbone.") | _rounded(untaught)
     tiles, _ = mosaics.batch(RANGE_TILES, settings.tile_px, np.random.default_rng(settings.seed))
     return with_graphs(Model(description, weights, np.empty(0)), tiles)
-
-
-def _one_branch(model: Model) -> Model:
-    architecture = model.description.architecture.model_copy(update={"branch_weights": (1.0,)})
-    description = model.description.model_copy(update={"architecture": architecture})
-    return replace(model, description=description)
 
 
 def calibrated(model: Model, features: np.ndarray, fields: Sequence[Field]) -> Model:

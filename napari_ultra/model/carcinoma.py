@@ -60,8 +60,9 @@ class Classifier:
             self._prior(points, features.guess, unfamiliarity),
             self._distances(points),
         )
-        before = logistic(prior)
-        chance = logistic(prior + product(self._kernel(distances), self._pull[None])[:, 0])
+        correction = product(self._kernel(distances), self._pull[None])[:, 0]
+        # Nothing is known of the kind of whatever a stopped tile holds.
+        before, chance = logistic(np.array([prior, prior + correction]) * ~features.stopped)
 
         def end(limits: tuple[float, float], answered: np.ndarray, inward: int) -> np.ndarray:
             """It moves outward freely, but inward only on tiles like one that was so answered."""

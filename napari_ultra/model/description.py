@@ -79,8 +79,8 @@ class Description(Strict):
     calibration: Calibration
     outputs: Outputs = ("branches",)
     # SHA-256 by file name.
-    checksums: dict[Literal["weights.safetensors", "int8.onnx", "fp32.onnx"], str] = Field(
-        default_factory=dict
+    checksums: dict[Literal["weights.safetensors", "int8.onnx", "fp32.onnx", "gate.onnx"], str] = (
+        Field(default_factory=dict)
     )
     # The folder beside this one that holds those files, if this one does not.
     files_in: str | None = Field(default=None, pattern=r"^\w[\w-]*$")

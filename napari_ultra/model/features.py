@@ -18,6 +18,11 @@ class Features(NamedTuple):
     likely: np.ndarray  # (n,), the share of the mask's cells that are more likely than not
     guess: np.ndarray  # (n,), the segmenter's logit of carcinoma, under the mask
 
+    @property
+    def stopped(self) -> np.ndarray:
+        """(n,): the gate let no further network see the tile, which has no general features."""
+        return ~self.general.any(axis=1)
+
     @classmethod
     def of(cls, rows: np.ndarray) -> "Features":
         rows = rows.astype(np.float32)

@@ -46,7 +46,7 @@ def read_findings(
 ) -> Prediction:
     """Score tiles from their feature rows."""
     features = Features.of(rows)
-    quality = judge_quality(weights, features.tissue)
+    quality = judge_quality(weights, features.tissue).cleared(features.stopped)
     whole = read_epithelium(description, weights, features, quality.unfamiliarity)
     belief = classifier(features, quality.unfamiliarity)
     tc = whole.tc * belief.counted

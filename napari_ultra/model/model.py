@@ -32,7 +32,8 @@ class Model:
 
     `weights` are float32, and those of the network are named `backbone.*`. `rehearsal` holds the
     features of some training tiles, which keep adapted heads from forgetting them. `graphs` has
-    the network in ONNX, by precision. A foundation model has `backbone_files` instead of both.
+    the network in ONNX, by precision, and may have a `gate` that goes before it. A foundation model
+    has `backbone_files` in place of the network's weights and graphs.
     """
 
     description: Description
@@ -61,7 +62,15 @@ class Model:
     def fingerprint(self) -> str:
         """Equal for models that give the same scores."""
         calibration = self.description.calibration.model_dump_json(include=_CALIBRATION_FIELDS)
-        return self._digest(self.backbone_fingerprint + calibration, in_backbone=False)
+        gate = self.description.checksums.get("gate.onnx", "") if "gate" in self.graphs else ""
+        return self._digest(self.backbone_fingerprint + calibration + gate, in_backbone=False)
+
+    def with_one_branch(self) -> "Model":
+        """The same network, which then sees only the first view of a tile."""
+        weights = {"branch_weights": (1.0,)}
+        architecture = self.description.architecture.model_copy(update=weights)
+        description = self.description.model_copy(update={"architecture": architecture})
+        return replace(self, description=description)
 
     def predict(self, features: np.ndarray) -> Prediction:
         """Score n tiles from what `Runtime.embed` gave for them."""
@@ -73,12 +82,14 @@ class Model:
         """The model after more answers (n,) about the epithelium of tiles with these features.
 
         An answer may be a share from 0 to 1. A tile that was answered before takes its new answer.
+        One that the gate stopped has no epithelium to learn from.
         """
         width = row_width(self.description.architecture.branches)
         parts = self.weights["taught.features"], np.asarray(features, np.float16)
         rows = np.concatenate([part.reshape(-1, width) for part in parts])
         answers = np.concatenate([self.weights["taught.answers"], is_carcinoma], dtype=np.float32)
-        latest = sorted({row.tobytes(): at for at, row in enumerate(rows)}.values())
+        seen = np.flatnonzero(~Features.of(rows).stopped)
+        latest = sorted({rows[at].tobytes(): at for at in seen}.values())
         if len(latest) > MOST_ANSWERS:
             raise UltraError(
                 f"A model keeps {MOST_ANSWERS:,} answers at most, and these make {len(latest):,}. "

@@ -12,6 +12,13 @@ INPUT = "views"
 STORED = "{}.stored"
 
 
+def session_options() -> onnxruntime.SessionOptions:
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return options
+
+
 class OnnxEngine:
     """Each thread runs a tile of its own.
 
@@ -24,16 +31,14 @@ class OnnxEngine:
         self.name = f"cpu {precision}"
         self._branches = model.description.architecture.branches
         self._outputs = model.description.outputs
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
+        options = session_options()
         if precision == "fp32":
             names = [name for name in model.weights if STORED.format(name).encode() in graph]
             values = [onnxruntime.OrtValue.ortvalue_from_numpy(model.weights[n]) for n in names]
             options.add_external_initializers(names, values)
         self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
-    def run(self, tiles: np.ndarray) -> Named:
-        views = branch_views(tiles, self._branches)
+    def run(self, tiles: np.ndarray, branches: int | None = None) -> Named:
+        views = branch_views(tiles, branches or self._branches)
         each = (self._session.run(self._outputs, {INPUT: tile[None]}) for tile in views)
         return joined([dict(zip(self._outputs, values, strict=True)) for values in each])

@@ -25,6 +25,11 @@ class Quality(NamedTuple):
     log2_scale: np.ndarray
     unfamiliarity: np.ndarray
 
+    def cleared(self, tiles: np.ndarray) -> "Quality":
+        """With those of the mask `tiles` (n,) as typical H&E, which says nothing of its scale."""
+        typical = 0, 0, np.nan, 1
+        return Quality(*(np.where(tiles, *pair) for pair in zip(typical, self, strict=True)))
+
 
 def judge_quality(weights: Weights, tissue: np.ndarray) -> Quality:
     """From `Features.tissue`."""

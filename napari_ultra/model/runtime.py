@@ -1,16 +1,18 @@
 """A model made ready to run on one device."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 
 from napari_ultra.core.errors import UltraError
 from napari_ultra.core.threads import map_ahead
-from napari_ultra.model.features import feature_rows
+from napari_ultra.model.features import Features, feature_rows
 from napari_ultra.model.levelling import levelled
 from napari_ultra.model.model import Model
 from napari_ultra.model.outputs import Prediction
+from napari_ultra.model.quality import Quality
 from napari_ultra.model.views import mean_mask
 
 Named = dict[str, np.ndarray]
@@ -26,12 +28,23 @@ class Engine(Protocol):
         """uint8 (n, y, x, RGB) -> the outputs that the model's description names."""
 
 
+class Gate(Protocol):
+    """A cheap pass that goes before the engine. Each call takes one tile, uint8 (y, x, RGB)."""
+
+    def stop(self, tile: np.ndarray) -> Named | None:
+        """The outputs of a tile that needs no more, and None for one that does."""
+
+    def quality(self, tile: np.ndarray) -> Quality:
+        """What the whole model would say of a stopped tile's stain and scale."""
+
+
 @dataclass(frozen=True, eq=False)
 class Runtime:
     model: Model
     engine: Engine
     threads: int
     notice: str = ""  # Why a GPU that is there is not used.
+    gate: Gate | None = None
 
     @property
     def name(self) -> str:
@@ -39,29 +52,37 @@ class Runtime:
         return self.engine.name
 
     def embed(self, tiles: np.ndarray) -> np.ndarray:
-        """uint8 (n, y, x, RGB) -> the features (n, ...) that `Model.predict` takes."""
+        """uint8 (n, y, x, RGB) -> the features (n, ...) that `Model.predict` takes. No gate."""
         if not len(tiles):
             return self.embed(np.zeros((1, *tiles.shape[1:]), np.uint8))[:0]
         return _features(self.run(tiles))
 
-    def predict(self, tiles: np.ndarray) -> Prediction:
-        """Score uint8 tiles (n, y, x, RGB)."""
-        outputs = self.run(tiles)
-        prediction = self.model.predict(_features(outputs))
+    def predict(self, tiles: np.ndarray, screening: bool = False) -> Prediction:
+        """Score uint8 tiles (n, y, x, RGB).
+
+        For `screening`, the stain and scale are found also of tiles that the gate stops.
+        """
+        outputs = self.run(tiles, self.gate)
+        prediction = self.model.predict(features := _features(outputs))
+        if screening and self.gate and (findings := prediction.findings):
+            for at in np.flatnonzero(Features.of(features).stopped):
+                own = self.gate.quality(tiles[at])
+                [findings.other_stain[at]] = own.other_stain
+                [findings.log2_scale[at]] = own.log2_scale
         if "masks" not in outputs:
             return prediction
         return replace(
             prediction, masks=np.rint(255 * mean_mask(outputs["masks"])).astype(np.uint8)
         )
 
-    def run(self, tiles: np.ndarray) -> Named:
-        """`Engine.run` for any number of tiles."""
-        size = self.engine.batch_tiles
+    def run(self, tiles: np.ndarray, gate: Gate | None = None) -> Named:
+        """`Engine.run` for any number of tiles, or for those of them that `gate` lets pass."""
+        size, run = 1 if gate else self.engine.batch_tiles, partial(self._run_batch, gate)
         if len(tiles) <= size:
-            outputs = self._run_batch(tiles)
+            outputs = run(tiles)
         else:
             batches = (tiles[start : start + size] for start in range(0, len(tiles), size))
-            outputs = joined(list(map_ahead(self._run_batch, batches, self.threads)))
+            outputs = joined(list(map_ahead(run, batches, self.threads)))
         if not all(np.isfinite(values).all() for values in outputs.values()):
             raise UltraError(
                 f"The model {self.model.name} overflowed on {self.name}. "
@@ -69,7 +90,9 @@ class Runtime:
             )
         return outputs
 
-    def _run_batch(self, tiles: np.ndarray) -> Named:
+    def _run_batch(self, gate: Gate | None, tiles: np.ndarray) -> Named:
+        if gate and (outputs := gate.stop(tiles[0])):
+            return outputs
         if self.model.description.levelled:
             tiles = np.stack([levelled(tile) for tile in tiles])
         return self.engine.run(tiles)

@@ -7,6 +7,9 @@ import numpy as np
 if TYPE_CHECKING:
     from torch import Tensor
 
+# The width of one value of a mask, in pixels of the tile.
+MASK_CELL_PX = 8
+
 
 class View(NamedTuple):
     """A symmetry of the square: flip `flipped_axes` of (n, y, x, RGB), then swap y and x."""

@@ -150,7 +150,9 @@ def score_tiles(
     return score_map
 
 
-def score_batch(slide: Slide, runtime: Runtime, grid: TileGrid, tiles: Sequence[Tile]) -> Batch:
+def score_batch(
+    slide: Slide, runtime: Runtime, grid: TileGrid, tiles: Sequence[Tile], screening: bool = False
+) -> Batch:
     """Read and score tiles. Each thread does both, so one's reading overlaps another's network."""
     batch, pictures = Batch(), []
     for tile in tiles:
@@ -167,7 +169,7 @@ def score_batch(slide: Slide, runtime: Runtime, grid: TileGrid, tiles: Sequence[
             batch.tissue_shares.append(tissue_share(picture, grid.tile_um))
             pictures.append(picture)
     if pictures:
-        batch.prediction = runtime.predict(np.stack(pictures))
+        batch.prediction = runtime.predict(np.stack(pictures), screening)
         if (masks := batch.prediction.masks) is not None:
             placed = [placed_mask(masks[at], grid, tile) for at, tile in enumerate(batch.seen)]
             batch.prediction = replace(batch.prediction, masks=np.stack(placed))
@@ -180,7 +182,8 @@ def _screen(
     """Judge the slide by the first tiles of all its tissue, whichever part is asked for."""
     grid, read = score_map.grid, []
     sample: list[Sampled] = []
-    with closing(_batches(slide, runtime, grid, in_even_order(score_map.tissue, ranks))) as batches:
+    tiles = in_even_order(score_map.tissue, ranks)
+    with closing(_batches(slide, runtime, grid, tiles, screening=True)) as batches:
         for batch in batches:
             read.append(batch)
             sample += batch.sample(grid)
@@ -203,11 +206,12 @@ def in_even_order(wanted: np.ndarray, ranks: np.ndarray) -> list[Tile]:
 
 
 def _batches(
-    slide: Slide, runtime: Runtime, grid: TileGrid, tiles: Sequence[Tile]
+    slide: Slide, runtime: Runtime, grid: TileGrid, tiles: Sequence[Tile], screening: bool = False
 ) -> Generator[Batch, None, None]:
     size = runtime.engine.batch_tiles
     batches = (tiles[start : start + size] for start in range(0, len(tiles), size))
-    return map_ahead(partial(score_batch, slide, runtime, grid), batches, runtime.threads)
+    score = partial(score_batch, slide, runtime, grid, screening=screening)
+    return map_ahead(score, batches, runtime.threads)
 
 
 def tiles_with_tissue(mask: np.ndarray, grid: TileGrid) -> np.ndarray:

@@ -15,7 +15,7 @@ from napari_ultra.model.devices import (
     why_card_is_unused,
 )
 from napari_ultra.model.model import Model
-from napari_ultra.model.runtime import Engine, Runtime
+from napari_ultra.model.runtime import Engine, Gate, Runtime
 
 
 def load_runtime(
@@ -24,7 +24,18 @@ def load_runtime(
     """By default: half precision on CUDA or Apple's MPS if there is one, else int8 on the CPU."""
     check_settings(device, precision)
     engine, notice = _engine(model, device, precision)
-    return Runtime(model, engine, threads or CPU_COUNT, notice)
+    return Runtime(model, engine, threads or CPU_COUNT, notice, _gate(model, engine))
+
+
+def _gate(model: Model, engine: Engine) -> Gate | None:
+    """A GPU is faster without one, and fp32 is the reference that it is measured against."""
+    if "gate" not in model.graphs or engine.name != "cpu int8":
+        return None
+    from napari_ultra.model.gate import OnnxGate
+    from napari_ultra.model.onnx_engine import OnnxEngine
+
+    assert isinstance(engine, OnnxEngine)
+    return OnnxGate(model, engine)
 
 
 def _engine(model: Model, device: str, precision: str) -> tuple[Engine, str]:

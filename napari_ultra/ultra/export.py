@@ -45,7 +45,15 @@ def fp32_graph(model: Model) -> bytes:
 
 def int8_graph(model: Model, tiles: np.ndarray | None = None) -> bytes:
     """Without `tiles`, the ranges are those that a version 1 description states."""
-    graph = _exported(model, fold=True)
+    graph, ranges = _exported(model, fold=True), {}
+    if tiles is None:
+        ranges = _stated_ranges(model, graph)
+        tiles = np.random.default_rng(0).integers(256, size=(1, 64, 64, 3), dtype=np.uint8)
+    return quantised(graph, tiles, ranges)
+
+
+def quantised(graph: onnx.ModelProto, tiles: np.ndarray, ranges: Overrides) -> bytes:
+    """`graph` in int8. The activations on `tiles` set whatever ranges are not given."""
     nodes = graph.graph.node
     # Sums and pools after the last convolution give the outputs, and stay in floating point.
     feeding = {name for node in nodes if node.op_type in ("Conv", "Relu") for name in node.input}
@@ -55,10 +63,7 @@ def int8_graph(model: Model, tiles: np.ndarray | None = None) -> bytes:
         if node.op_type in ("Conv", "Relu", "MaxPool", "Resize")
         or (node.op_type == "Add" and node.output[0] in feeding)
     ]
-    overrides = _round_kernels(graph)
-    if tiles is None:
-        overrides |= _stated_ranges(model, graph)
-        tiles = np.random.default_rng(0).integers(256, size=(1, 64, 64, 3), dtype=np.uint8)
+    overrides = _round_kernels(graph) | ranges
     batches = ({INPUT: tile[None, None]} for tile in tiles)
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder) / "fp32.onnx", Path(folder) / "int8.onnx"
@@ -79,7 +84,12 @@ def _exported(model: Model, fold: bool) -> onnx.ModelProto:
     # Under this name the graph's weights are named as the model's are.
     network = nn.Sequential()
     network.add_module("backbone", load_embedder(model))
-    outputs, file = list(model.description.outputs), io.BytesIO()
+    return exported(network, list(model.description.outputs), fold)
+
+
+def exported(network: nn.Module, outputs: list[str], fold: bool) -> onnx.ModelProto:
+    """The graph of a network that takes uint8 views (n, branches, y, x, RGB)."""
+    file = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)
         torch.onnx.export(

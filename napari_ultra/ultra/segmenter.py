@@ -8,7 +8,6 @@ from torch.nn import functional
 
 from napari_ultra.ultra.network import Backbone
 
-MASK_CELL_PX = 8
 DECODED_CHANNELS = 64
 
 

@@ -59,7 +59,7 @@ class PlantedRuntime:
     def resume(self):
         self._resumed.set()
 
-    def predict(self, tiles):
+    def predict(self, tiles, screening=False):
         if self.tiles == self._limit:
             self.is_waiting = True
             assert self._resumed.wait(120)

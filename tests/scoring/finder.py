@@ -84,7 +84,7 @@ class FinderRuntime:
     def engine(self):
         return self
 
-    def predict(self, tiles):
+    def predict(self, tiles, screening=False):
         self.seen.extend(tiles)
         # 96 samples a side: two for each cell of the mask.
         at = ((np.arange(2 * MASK_SIDE) + 0.5) * tiles.shape[1] / 2 / MASK_SIDE).astype(int)
