@@ -1,4 +1,4 @@
-"""The cheap first pass: a shallow copy of the segmenter learns where anything needs a closer look."""
+"""The cheap first pass: a shallow copy of the segmenter learns which tiles need a closer look."""
 
 from collections.abc import Sequence
 from dataclasses import replace

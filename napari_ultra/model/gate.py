@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 from PIL import Image
 
-from napari_ultra.model.features import AREA_SHIFTS, GENERAL_WIDTH, TISSUE_WIDTH
+from napari_ultra.model.features import AREA_SHIFTS, GENERAL_WIDTH, Features, feature_rows
 from napari_ultra.model.layers import logistic
 from napari_ultra.model.levelling import levelled
 from napari_ultra.model.model import Model
@@ -51,5 +51,6 @@ class OnnxGate:
         }
 
     def quality(self, tile: np.ndarray) -> Quality:
-        general = self._engine.run(levelled(tile)[None], branches=1)["general"]
-        return judge_quality(self._model.weights, general[:, :TISSUE_WIDTH])
+        outputs = self._engine.run(levelled(tile)[None], branches=1)
+        rows = feature_rows(outputs["general"], outputs["branches"])
+        return judge_quality(self._model.weights, Features.of(rows).tissue)

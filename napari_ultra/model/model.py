@@ -62,7 +62,7 @@ class Model:
     def fingerprint(self) -> str:
         """Equal for models that give the same scores."""
         calibration = self.description.calibration.model_dump_json(include=_CALIBRATION_FIELDS)
-        gate = self.description.checksums.get("gate.onnx", "") if "gate" in self.graphs else ""
+        gate = hashlib.sha256(self.graphs["gate"]).hexdigest() if "gate" in self.graphs else ""
         return self._digest(self.backbone_fingerprint + calibration + gate, in_backbone=False)
 
     def with_one_branch(self) -> "Model":
