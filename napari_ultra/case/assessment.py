@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from napari_ultra.case.bias import Bias, find_bias
 from napari_ultra.case.case import Case, Entries
 from napari_ultra.case.cellularity import Proposal
 from napari_ultra.case.rcb import RcbInputs, rcb_class
@@ -50,6 +51,10 @@ class Assessment:
     @property
     def proposal(self) -> Proposal | None:
         return self.tumour.proposed[0]
+
+    @property
+    def bias(self) -> Bias | None:
+        return find_bias(self.tumour.sections)
 
     @property
     def why_no_proposal(self) -> str:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_ultra.case.bias import find_bias
 from napari_ultra.case.review import Fraction
 from napari_ultra.case.section import Section
 from napari_ultra.core.documents import Strict
@@ -20,6 +21,7 @@ class Proposal(Strict):
 
     The range takes every tile to err the same way, so it does not narrow as tiles are added. Bed
     that has no score could hold anything: it counts as 0 in `tc_low` and as 1 in `tc_high`.
+    A bias that the review shows is allowed for: see `bias`.
     """
 
     tc: Fraction
@@ -63,10 +65,15 @@ def propose(sections: Sequence[Section]) -> Proposal:
     # Tissue that its own slide says nothing of is taken to be like the others' tissue.
     guess_mm2 = mm2.unestimated and mm2.unestimated * mm2.scored_cancer / mm2.scored_tissue
     [(fingerprint, name)] = models.items()
+    cancer_mm2 = mm2.cancer + guess_mm2, mm2.low, mm2.high + mm2.unscored
+    if bias := find_bias(tuple(bedded)):
+        cancer_mm2 = bias.applied(*cancer_mm2)
+    # A correction that takes all cancer away leaves a rounding error.
+    tc, tc_low, tc_high = (min(1.0, each / mm2.bed) if each > 1e-12 else 0.0 for each in cancer_mm2)
     return Proposal(
-        tc=min(1.0, (mm2.cancer + guess_mm2) / mm2.bed),
-        tc_low=min(1.0, mm2.low / mm2.bed),
-        tc_high=min(1.0, (mm2.high + mm2.unscored) / mm2.bed),
+        tc=tc,
+        tc_low=tc_low,
+        tc_high=tc_high,
         area_mm2=mm2.bed,
         unscored_mm2=mm2.unscored,
         model_name=name,

@@ -3,7 +3,7 @@
 Slides are named by their `Section.key`. Use a document from one thread only.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -14,13 +14,14 @@ from psygnal import Signal
 
 from napari_ultra.case import teaching
 from napari_ultra.case.assessment import accepted_proposal, assess
+from napari_ultra.case.bias import moved_mm2
 from napari_ultra.case.block import Block, Place
 from napari_ultra.case.case import Case, Entries, SignOff
 from napari_ultra.case.case_file import is_case_file, load_case, save_case
 from napari_ultra.case.finding import Search, find_slides, with_slide
 from napari_ultra.case.models import ModelChoice, load_choice
 from napari_ultra.case.rcb import MAX_LENGTH_MM
-from napari_ultra.case.review import ANSWERS, Teaching, VerdictKind, judge
+from napari_ultra.case.review import ANSWERS, How, SlideTile, Teaching, VerdictKind, judge
 from napari_ultra.case.section import PROPOSED_BED, SCAR_CLASS, Line, Section, SlideIdentity, is_bed
 from napari_ultra.core.errors import UltraError
 from napari_ultra.model.model import Model
@@ -283,14 +284,38 @@ class CaseDocument:
 
         An answer, benign or carcinoma, refits the model and updates every map that it made.
         """
-        section = self[key]
-        if kind in ANSWERS and not teaching.follows(section, self.model):
-            raise UltraError(f"Score {section.name} with a model that finds epithelium first.")
-        assert section.score_map is not None
-        verdicts = {at: each for at, each in section.current_verdicts.items() if at != tile}
-        if kind is not None:
-            verdicts[tile] = judge(section.score_map, tile, kind, tc)
-        self._edit("the verdict", key, tile, verdicts=verdicts)
+        before = self[key].current_verdicts.get(tile)
+        if before and before.how == "at random" and kind not in ANSWERS:  # A second thought.
+            self.judge_many({(key, tile): kind}, tc, before.how, before.moved_mm2)
+        else:
+            self.judge_many({(key, tile): kind}, tc, "alone")
+
+    def judge_drawn(self, key: str, tile: Tile, kind: VerdictKind, tc: float | None = None) -> None:
+        """Likewise for a tile that was reached through the queue's random check, not by eye."""
+        tumours = (each.sections for each in self.case.tumours)
+        own = next(t for t in tumours if any(s.key == key and s.bed_mm2[tile] for s in t))
+        self.judge_many({(key, tile): kind}, tc, "at random", moved_mm2(own))
+
+    def judge_many(
+        self,
+        kinds: Mapping[SlideTile, VerdictKind | None],
+        tc: float | None = None,
+        how: How = "with others",
+        moved_mm2: float = 0,
+    ) -> None:
+        """Likewise for one tile or more, on any slides, as one step."""
+        case = self.case
+        for key in dict.fromkeys(key for key, _ in kinds):
+            section, own = self[key], {tile: k for (at, tile), k in kinds.items() if at == key}
+            if set(own.values()) & {*ANSWERS} and not teaching.follows(section, self.model):
+                raise UltraError(f"Score {section.name} with a model that finds epithelium first.")
+            scores = section.score_map
+            assert scores is not None
+            verdicts = {at: each for at, each in section.current_verdicts.items() if at not in own}
+            verdicts |= {at: judge(scores, at, k, tc, how, moved_mm2) for at, k in own.items() if k}
+            case = case.with_section(replace(section, verdicts=verdicts))
+        action = "the verdict" + f" on {len(kinds):,} tiles" * (len(kinds) > 1)
+        self._edit(action, key, next(iter(own)), case, verdicts=verdicts)
 
     # Entries
 

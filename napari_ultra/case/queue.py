@@ -6,8 +6,9 @@ from functools import lru_cache
 import numpy as np
 from scipy import ndimage
 
+from napari_ultra.case.bias import Bias, find_bias
 from napari_ultra.case.case import Case
-from napari_ultra.case.review import FOCUS_TC, reason_text
+from napari_ultra.case.review import FOCUS_TC, LEAST_EPITHELIUM, SlideTile, reason_text
 from napari_ultra.case.section import Section
 from napari_ultra.scoring import Tile, TileState
 
@@ -18,8 +19,6 @@ UNCERTAIN_WIDTH = 0.1
 # Every tile of a cellular bed is that uncertain, and nobody can review them all.
 MOST_UNCERTAIN = 20
 
-# Less epithelium than this is too little to call.
-LEAST_EPITHELIUM = 0.02
 # At a new laboratory the model can be sure and wrong, so the first questions are asked regardless.
 FIRST_QUESTIONS, MOST_QUESTIONS = 10, 60
 _COMPARED_TILES = 300
@@ -27,6 +26,10 @@ _COMPARED_TILES = 300
 QUESTION = "benign or carcinoma?"
 SUSPECTED_FOCUS = "suspected focus"
 UNCERTAIN = "uncertain"
+AT_RANDOM = "random check"
+HIGHEST = "highest"
+# The gallery ends with the tiles that score this.
+_LEAST_SHOWN_TC = 0.01
 
 
 @dataclass(frozen=True)
@@ -36,10 +39,15 @@ class QueuedTile:
     reason: str
     urgency: float
 
+    @property
+    def slide_tile(self) -> SlideTile:
+        return self.section.key, self.tile
+
 
 def review_queue(case: Case, *, in_reach: bool = True) -> list[QueuedTile]:
     """Unassessable tiles; questions; suspected foci; the tiles that widen the range the most.
 
+    After them come the random tiles that measure a bias, if the review has shown one.
     Tiles with a verdict, and with `in_reach` slides whose file is missing, are left out.
     """
     sections = tuple(
@@ -49,11 +57,42 @@ def review_queue(case: Case, *, in_reach: bool = True) -> list[QueuedTile]:
         _by_urgency([queued for section in sections for queued in find(section)])
         for find in (_unassessable, _foci, _uncertain)
     )
-    queue: dict[tuple[Section, Tile], QueuedTile] = {}
-    for queued in (*unassessable, *_questions(sections), *foci, *uncertain[:MOST_UNCERTAIN]):
+    at_random = [each for each in random_check(case) if each.section.slide or not in_reach]
+    queue: dict[SlideTile, QueuedTile] = {}
+    picked = *unassessable, *_questions(sections), *foci, *uncertain[:MOST_UNCERTAIN]
+    for queued in (*picked, *at_random):
         if queued.tile not in queued.section.current_verdicts:
-            queue.setdefault((queued.section, queued.tile), queued)
+            queue.setdefault(queued.slide_tile, queued)
     return list(queue.values())
+
+
+def biases(case: Case) -> list[Bias]:
+    """What the review shows of each tumour or, if the case has no bed, of its slides."""
+    groups = [tumour.sections or tuple(_sections(case)) for tumour in case.tumours]
+    return [bias for sections in groups if (bias := find_bias(sections))]
+
+
+def random_check(case: Case) -> list[QueuedTile]:
+    """The tiles that were drawn to measure a bias, and still need a value."""
+    waiting = (each for bias in biases(case) if bias.check for each in bias.check.waiting)
+    return [QueuedTile(section, tile, AT_RANDOM, 0) for section, tile in waiting]
+
+
+def highest_tiles(case: Case, count: int) -> list[QueuedTile]:
+    """Without a verdict, on the breast slides within reach, inside a bed or not."""
+    found = []
+    for section in case.scored:
+        if section.slide is None or section.block.is_node or section.reviewed is None:
+            continue
+        tc = np.nan_to_num(section.reviewed.tc)
+        for tile in section.current_verdicts:
+            tc[tile] = 0
+        tiles, values = np.argwhere(tc >= _LEAST_SHOWN_TC), tc[tc >= _LEAST_SHOWN_TC]
+        found += [
+            QueuedTile(section, tuple(tiles[index].tolist()), HIGHEST, values[index])
+            for index in np.argsort(-values, kind="stable")[:count]
+        ]
+    return _by_urgency(found)[:count]
 
 
 def review_status(case: Case, queue: list[QueuedTile]) -> str:
@@ -65,7 +104,7 @@ def review_status(case: Case, queue: list[QueuedTile]) -> str:
         return "Score the beds to find the tiles to review."
     if any(section.slide is None for section in sections):
         return "Find the missing slides to review their tiles."
-    return "Review done: the queue is empty. Go on to RCB."
+    return "Review done: the queue is empty."
 
 
 def _sections(case: Case) -> list[Section]:
@@ -103,7 +142,7 @@ def _questions(sections: tuple[Section, ...]) -> list[QueuedTile]:
     also decides the tiles that look alike, so theirs are added to its own.
     """
     maps = {s: s.score_map for s in sections if s.score_map and s.score_map.features}
-    given = sum(len(section.current_verdicts) for section in maps)
+    given = sum(v.how == "alone" for s in maps for v in s.current_verdicts.values())
     candidates = []
     for section, scores in maps.items():
         chance, counted = scores.carcinoma.clip(0.05, 0.95), scores.counted

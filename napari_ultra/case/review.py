@@ -14,12 +14,17 @@ from napari_ultra.scoring import ScoreMap, Tile, TileState
 from napari_ultra.scoring.regions import excluded_area
 from napari_ultra.slides import Outline
 
+SlideTile = tuple[str, Tile]  # A slide's key, and a tile of it.
 Fraction = Annotated[float, Field(ge=0, le=1)]
 VerdictKind = Literal["accepted", "corrected", "excluded", "benign", "carcinoma"]
+# A tile was picked by the queue or by hand, drawn for the check of a bias, or one of many.
+How = Literal["alone", "at random", "with others"]
 # These say what a tile's epithelium is, and leave its amount to the model.
 ANSWERS = ("benign", "carcinoma")
 # From this on, a tile's score is taken to say that it holds cancer.
 FOCUS_TC = 0.05
+# Less epithelium than this is too little to call.
+LEAST_EPITHELIUM = 0.02
 
 
 class Verdict(Strict):
@@ -31,6 +36,9 @@ class Verdict(Strict):
     model_tc: Fraction | None
     model_fingerprint: str
     tile_size_px: tuple[float, float]
+    how: How = "alone"
+    # Of a random tile: how much cancer the other verdicts had moved by then. See `bias`.
+    moved_mm2: float = 0
 
     @model_validator(mode="after")
     def _has_a_value_unless_excluded(self) -> Self:
@@ -58,7 +66,21 @@ def reason_text(reason: int) -> str:
     return Reason(reason).name.lower().replace("_", " ").replace("unfamiliar", "unfamiliar tissue")
 
 
-def judge(score_map: ScoreMap, tile: Tile, kind: VerdictKind, tc: float | None = None) -> Verdict:
+def can_take(score_map: ScoreMap, tile: Tile, kind: VerdictKind | None) -> bool:
+    """Whether a verdict on many tiles covers this one. Bare glass needs none."""
+    if kind in ("accepted", *ANSWERS):
+        return score_map.state[tile] == TileState.SCORED
+    return kind != "corrected" or score_map.state[tile] != TileState.EMPTY
+
+
+def judge(
+    score_map: ScoreMap,
+    tile: Tile,
+    kind: VerdictKind,
+    tc: float | None = None,
+    how: How = "alone",
+    moved_mm2: float = 0,
+) -> Verdict:
     """A verdict on a tile of the model's own map. Give `tc` for a correction."""
     has_score = score_map.state[tile] in (TileState.SCORED, TileState.EMPTY)
     model_tc = float(score_map.tc[tile]) if has_score else None
@@ -76,6 +98,8 @@ def judge(score_map: ScoreMap, tile: Tile, kind: VerdictKind, tc: float | None =
         model_tc=model_tc,
         model_fingerprint=score_map.model.fingerprint,
         tile_size_px=_tile_size_px(score_map),
+        how=how,
+        moved_mm2=moved_mm2,
     )
 
 

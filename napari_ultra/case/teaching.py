@@ -7,11 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from napari_ultra.case.case import Case
-from napari_ultra.case.review import ANSWERS, Teaching
+from napari_ultra.case.review import ANSWERS, LEAST_EPITHELIUM, Teaching
 from napari_ultra.case.section import Section
 from napari_ultra.model.folder import save_model
 from napari_ultra.model.model import Model
 from napari_ultra.scoring import Tile
+
+# Of answers given to many tiles at once, this many of each kind teach. The fit takes n³ steps,
+# and one area's tiles are much alike.
+MOST_TAUGHT_TOGETHER = 100
 
 
 def teaching_of(case: Case, base: Model) -> Teaching | None:
@@ -56,10 +60,17 @@ def reread(section: Section, model: Model, teaching: Teaching | None) -> Section
 
 def _answers(case: Case, base: Model) -> list[tuple[Section, Tile, bool]]:
     """In a fixed order, so that the same answers give the same model."""
-    return [
-        (section, (int(tile[0]), int(tile[1])), verdict.kind == "carcinoma")
-        for section in sorted(case.sections, key=lambda section: section.key)
-        if section.score_map is not None and section.score_map.can_reread(base)
-        for tile, verdict in sorted(section.current_verdicts.items())
-        if verdict.kind in ANSWERS and tile in section.score_map.features
-    ]
+    alone, together = [], []
+    for section in sorted(case.sections, key=lambda section: section.key):
+        if (scores := section.score_map) is None or not scores.can_reread(base):
+            continue
+        for tile, verdict in sorted(section.current_verdicts.items()):
+            if verdict.kind in ANSWERS and tile in scores.features:
+                answer = section, (int(tile[0]), int(tile[1])), verdict.kind == "carcinoma"
+                if verdict.how != "with others":
+                    alone.append(answer)
+                elif scores.epithelium[tile] >= LEAST_EPITHELIUM:
+                    together.append(answer)
+    kinds = ([each for each in together if each[2] == kind] for kind in (False, True))
+    spread = (each[:: len(each) // (MOST_TAUGHT_TOGETHER + 1) + 1] for each in kinds)
+    return [*alone, *(answer for each in spread for answer in each[:MOST_TAUGHT_TOGETHER])]

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from napari_ultra import __version__
 from napari_ultra.case.assessment import Assessment, assess
+from napari_ultra.case.bias import Bias
 from napari_ultra.case.case import Case
 from napari_ultra.case.cellularity import Proposal
-from napari_ultra.case.queue import review_queue
+from napari_ultra.case.queue import QueuedTile, biases, review_queue, review_status
 from napari_ultra.case.rcb import RcbInputs, burden_text, cellularity_limits, rcb_class, rcb_text
 from napari_ultra.case.review import Teaching, reason_text
 from napari_ultra.case.search import search_text
@@ -94,7 +95,34 @@ def with_corrections(assessment: Assessment) -> str:
     """To follow "the model", whose word alone the proposal no longer is."""
     tiles = sum(verdict.kind == "corrected" for verdict in assessment.verdicts)
     corrected = f" with {tiles} tile{'s' * (tiles > 1)} corrected" if tiles else ""
-    return f" as taught{' and' * bool(corrected)}{corrected}" if assessment.teaching else corrected
+    if assessment.teaching:
+        corrected = f" as taught{' and' * bool(corrected)}{corrected}"
+    is_adjusted = assessment.bias is not None and assessment.bias.is_measured
+    return corrected + ", adjusted by a random check" * is_adjusted
+
+
+def bias_text(bias: Bias) -> tuple[str, str]:
+    """What the review shows of the model on this patient, and what to do about it."""
+    lean, check = bias.lean, bias.check
+    if check and bias.is_measured:
+        scored = bias.rest_cancer_mm2
+        found = bias.applied(scored, scored, scored)[0]
+        return (
+            f"By {check.tiles} random tiles, the unreviewed bed holds "
+            f"{percent(found / bias.rest_mm2)} where the model scores "
+            f"{percent(scored / bias.rest_mm2)}. The proposal is adjusted; the map is not.",
+            "",
+        )
+    fact = "A random check of the model is unfinished."
+    if lean:
+        side, way = ("low", "up") if lean.difference > 0 else ("high", "down")
+        fact = (
+            f"The model reads {side}: {lean.one_way} of {lean.tiles} reviewed tiles were corrected "
+            f"{way}ward (mean {100 * lean.difference:+.1f} points). The range is widened."
+        )
+    if check:
+        return fact, f"To adjust the proposal, review {counted(len(check.waiting), 'random tile')}."
+    return fact, "Finish scoring, for a random check."
 
 
 def in_situ_text(assessment: Assessment) -> str:
@@ -147,6 +175,8 @@ def _score_cautions(assessment: Assessment) -> Iterator[tuple[str, str]]:
         yield f"{name} {early} such a file.", "Score it again."
     for name in assessment.unchecked:
         yield f"{name} {early} some kinds of file, and is not at hand to check.", "Find the slide."
+    if assessment.bias and assessment.bias.rest_mm2 and assessment.source != "typed":
+        yield bias_text(assessment.bias)
     if proposal and proposal.unscored_mm2:
         yield f"The bed is not fully scored: only {share_scored(proposal.coverage)} of it.", ""
     if areas := assessment.unassessable_mm2:
@@ -207,10 +237,25 @@ def bed_text(assessment: Assessment) -> str:
     return f"{size_text((d1_mm, d2_mm))} ({' × '.join(dict.fromkeys(origins))})"
 
 
+def review_summary(case: Case, queue: list[QueuedTile]) -> str:
+    """How much is left, and in a few words any bias. The result's cautions say more of it."""
+    status, found = review_status(case, queue), biases(case)
+    if any(bias.is_measured for bias in found):
+        return f"{status} The random check has adjusted the proposal."
+    leans = {"low" if bias.lean.difference > 0 else "high" for bias in found if bias.lean}
+    return " ".join(
+        [status, *(f"By your values, the model reads {side}." for side in sorted(leans))]
+    )
+
+
 def review_text(case: Case) -> str:
     """The verdicts given, and how many the queue still asks for."""
     kinds = [v.kind for s in case.sections for v in s.current_verdicts.values()]
     given = ", ".join(f"{kinds.count(kind)} {kind}" for kind in sorted(set(kinds))) or "none"
+    if many := sum(
+        v.how == "with others" for s in case.sections for v in s.current_verdicts.values()
+    ):
+        given += f" ({many} of them in groups)"
     left = len(review_queue(case, in_reach=False))
     return f"{given}; {counted(left, 'tile')} still queued" if left else f"{given}; none queued"
 

@@ -92,23 +92,23 @@ def _figure(
     figure = Figure((_SLIDE_INCHES, tall / (1 - foot)), facecolor="white")
     axes = figure.add_axes((0, foot, 1, 1 - foot))
     if slide is not None:
-        _draw_slide(axes, slide, window_px)
+        draw_slide(axes, slide, window_px)
     if cells is not None:
         rows, cols = cells.colours.shape[:2]
         extent = (0, cols * cells.cell_px[0], rows * cells.cell_px[1], 0)
         opacity = 1 if slide is None else OVERLAY_OPACITY
         axes.imshow(cells.colours, extent=extent, interpolation="nearest", alpha=opacity)
-        _draw_colour_bar(figure, cells, foot, opacity)
+        _draw_foot(figure, cells, foot, opacity)
     _draw_outlines(axes, outlines)
     _name_outlines(axes, outlines, 96 * min(_SLIDE_INCHES / width_px, tall / aspect / height_px))
     axes.set(xlim=(left, right), ylim=(bottom, top), aspect=aspect)
     axes.set_axis_off()
     if spacing_um is not None:
-        _draw_scale_bar(axes, width_px, spacing_um[0])
+        draw_scale_bar(axes, width_px, spacing_um[0])
     return figure
 
 
-def _draw_slide(axes: Axes, slide: Slide, window_px: Window) -> None:
+def draw_slide(axes: Axes, slide: Slide, window_px: Window) -> None:
     left, top, right, bottom = window_px
     most_px, width_px, height_px = int(_SLIDE_INCHES * _DPI), right - left, bottom - top
     if (width_px, height_px) != (slide.width_px, slide.height_px):
@@ -138,15 +138,19 @@ def _name_outlines(axes: Axes, outlines: Sequence[Outline], zoom: float) -> None
         axes.annotate(name, tuple(box[:2]), path_effects=_HALO, **place, **_INK)
 
 
-def _draw_colour_bar(figure: Figure, cells: Cells, foot: float, opacity: float) -> None:
-    bar = figure.add_axes((0.25, foot * 0.48, 0.5, foot * 0.16), facecolor="white")
-    # As pale as the cells are, so that a colour can be looked up.
-    bar.imshow(cells.scale.bar()[None], extent=(0, 1, 0, 1), aspect="auto", alpha=opacity)
-    bar.set_xticks(np.linspace(0, 1, len(cells.scale.ticks)), cells.scale.labels, **_INK)
+def draw_colour_bar(bar: Axes, scale: ColourScale, opacity: float) -> None:
+    """As pale as the cells are, so that a colour can be looked up."""
+    bar.imshow(scale.bar()[None], extent=(0, 1, 0, 1), aspect="auto", alpha=opacity)
+    bar.set_xticks(np.linspace(0, 1, len(scale.ticks)), scale.labels, **_INK)
     bar.set_yticks([])
     bar.tick_params(color=OUTLINE_COLOUR)
     bar.spines[:].set(visible=True, color=OUTLINE_COLOUR)
-    bar.set_title(cells.scale.title, **_INK)
+    bar.set_title(scale.title, **_INK)
+
+
+def _draw_foot(figure: Figure, cells: Cells, foot: float, opacity: float) -> None:
+    bar = figure.add_axes((0.25, foot * 0.48, 0.5, foot * 0.16), facecolor="white")
+    draw_colour_bar(bar, cells.scale, opacity)
     bar.set_xlabel(cells.source, labelpad=4, **_INK)
     if cells.keys:
         patches = [Patch(color=colour, alpha=opacity, label=text) for colour, text in cells.keys]
@@ -154,7 +158,7 @@ def _draw_colour_bar(figure: Figure, cells: Cells, foot: float, opacity: float) 
         bar.legend(handles=patches, loc="center left", bbox_to_anchor=(1.05, 0.5), **style)
 
 
-def _draw_scale_bar(axes: Axes, width_px: float, um_per_px: float) -> None:
+def draw_scale_bar(axes: Axes, width_px: float, um_per_px: float) -> None:
     most_um = width_px * um_per_px / 5
     decade = 10 ** np.floor(np.log10(most_um))
     length_um = max(step * decade for step in (1, 2, 5) if step * decade <= most_um)

@@ -51,7 +51,7 @@ def test_the_review_of_a_large_cellular_bed_ends():
     tc, whole = np.full((10, 10), 0.5), bed(0, 0, 10, 10)
     queue = [tile for tile, _ in queue_of(section(tc, whole, reach=0.2))]
     assert len(queue) == 20
-    verdicts = dict(zip(queue, cycle(["accepted", "excluded", 0.1])))
+    verdicts = dict(zip(queue, cycle(["accepted", "excluded", 0.1, 0.9])))
     assert queue_of(section(tc, whole, reach=0.2, verdicts=verdicts)) == []
 
 

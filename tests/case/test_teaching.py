@@ -140,3 +140,11 @@ def test_a_refusal_costs_nothing_and_an_overruled_one_is_on_record(scored, tmp_p
     page = html.parse(tmp_path / "a.html").getroot().text_content()
     assert "0.tif was scored on the user's word, although the stain does not look like" in page
     assert "taught with 0 benign and 1 carcinoma answers" in page
+
+
+def test_of_answers_given_together_a_spread_of_those_with_epithelium_teaches(scored, monkeypatch):
+    monkeypatch.setattr("napari_ultra.case.teaching.MOST_TAUGHT_TOGETHER", 2)
+    document, key = scored(["SSBBBB", "TBSSSS"])
+    document.judge_many({(key, (0, col)): "benign" for col in range(6)})
+    assert (document[key].teaching.benign, len(document[key].verdicts)) == (2, 6)
+    assert tc(document) == pytest.approx(0.5 / 12)

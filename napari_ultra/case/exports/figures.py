@@ -15,11 +15,10 @@ from napari_ultra.slides import UnreadableError
 _HISTOGRAM_EDGES_PCT = (0, 1, 2, 5, 10, 20, 30, 40, 60, 80, 100)
 
 
-def section_figure(section: Section, close_up: bool = False) -> Figure:
+def section_figure(section: Section) -> Figure:
     """The reviewed map on its slide, with a mark on each tile that has a verdict."""
     assert section.reviewed is not None
-    window_px = _close_up(section.reviewed) if close_up else None
-    figure = map_figure(section.slide, section.reviewed, window_px=window_px)
+    figure = map_figure(section.slide, section.reviewed, window_px=close_up(section.reviewed))
     return _marked(figure, verdict_lines(section))
 
 
@@ -86,7 +85,7 @@ def tile_picture(section: Section, tile: Tile, size_px: int) -> np.ndarray | Non
         return None
 
 
-def _close_up(reviewed: ScoreMap) -> Window | None:
+def close_up(reviewed: ScoreMap) -> Window | None:
     """The tiles that are scored or outlined, and one more all round."""
     shown = reviewed.state == TileState.SCORED
     if not all(outline.excluded for outline in reviewed.outlines):

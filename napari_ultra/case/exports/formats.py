@@ -28,7 +28,9 @@ TEXT = Format("Plain text", "The synoptic report, for a laboratory system", (".t
 CASE_SHEET = Format("Case table", "The RCB and its inputs, in one CSV row", (".case.csv",))
 REGIONS_SHEET = Format("Regions table", "Each outline's mean and area, as CSV", (".regions.csv",))
 TILES_SHEET = Format("Tiles table", "Each tile's score and verdict, as CSV", (".csv",))
-PICTURE = Format("Picture", "The map on the slide, as PNG", (".png",), True)
+PICTURE = Format(
+    "Picture", "For the tumour board: the result, the H&E and the map, as PNG", (".png",), True
+)
 BED = Format("Proposed bed", "The proposed tumour bed, as GeoJSON", (".bed.geojson",), True)
 GEOJSON = Format("QuPath", "Tiles, outlines and measurements, as GeoJSON", (".geojson",), True)
 MASK = Format(
@@ -82,10 +84,9 @@ def export_case(
     if not 0 <= threshold <= 1:
         raise UltraError(f"The threshold is {threshold * 100:g}%. Give one from 0 to 100%.")
     _require_replaceable(case, path, kind, overwrite)
-    if kind not in RESULTS:
-        case = _narrowed(case, path, section, kind)
+    part = case if kind in RESULTS else _narrowed(case, path, section, kind)
     with atomic_path(path) as draft:
-        _write(case, draft, kind, threshold)
+        _write(case, part, draft, kind, threshold)
         if path.is_dir():
             shutil.rmtree(path)
 
@@ -116,16 +117,16 @@ def _narrowed(case: Case, path: Path, section: Section | None, kind: Format) -> 
     )
 
 
-def _write(case: Case, path: Path, kind: Format, threshold: float) -> None:
+def _write(whole: Case, case: Case, path: Path, kind: Format, threshold: float) -> None:
     # Together these take seconds to import, and the dock lists the formats when it opens.
-    from napari_ultra.case.exports import figures, ome, pdf, qupath, report, sheets
+    from napari_ultra.case.exports import board, ome, pdf, qupath, report, sheets
     from napari_ultra.drawing import picture
 
     writers = {
         REPORT: lambda: report.write_report(case, path),
         PDF: lambda: pdf.write_pdf(case, path),
         TEXT: lambda: path.write_text(synoptic_text(case), encoding="utf-8"),
-        PICTURE: lambda: picture.save_picture(figures.section_figure(case.sections[0]), path),
+        PICTURE: lambda: picture.save_picture(board.board_figure(whole, case.sections[0]), path),
         CASE_SHEET: lambda: write_sheet(sheets.case_sheet(case), path),
         REGIONS_SHEET: lambda: write_sheet(sheets.regions_sheet(case), path),
         TILES_SHEET: lambda: write_sheet(sheets.tiles_sheet(case), path),

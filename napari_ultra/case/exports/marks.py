@@ -1,11 +1,13 @@
 """The lines that a case draws over a slide, on screen and in pictures."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 import shapely
 
 from napari_ultra.case.section import Section
+from napari_ultra.scoring import Tile, TileGrid
 from napari_ultra.slides import Outline
 
 DIAMETER_COLOUR = "#0050d0"
@@ -51,14 +53,31 @@ def proposal_lines(beds: list[Outline]) -> list[Line]:
     return [Line(shapely.get_coordinates(ring), PROPOSAL_COLOUR) for ring in rings]
 
 
+def tiles_area(grid: TileGrid, tiles: Collection[Tile]) -> shapely.Geometry:
+    """The tiles as one shape, in level-0 pixels."""
+    (rows, cols), x_px, y_px = np.array(list(tiles)).T, grid.x_edges_px, grid.y_edges_px
+    boxes = shapely.box(x_px[cols], y_px[rows], x_px[cols + 1], y_px[rows + 1])
+    return shapely.union_all(boxes).simplify(0)
+
+
 def verdict_lines(section: Section) -> list[Line]:
-    lines = []
-    for tile, verdict in section.current_verdicts.items():
-        assert section.score_map is not None
-        x_px, y_px, *size_px = section.score_map.grid.box(*tile)
-        mark = VERDICT_MARKS[verdict.kind]
-        lines += [
-            Line(np.multiply(each, size_px) + np.array([x_px, y_px]), mark.colour)
-            for each in mark.strokes
-        ]
+    """Neighbours that were judged together get one line round them, and one mark."""
+    lines: list[Line] = []
+    for kind, mark in VERDICT_MARKS.items():
+        judged = {at: v.how for at, v in section.current_verdicts.items() if v.kind == kind}
+        if not judged or section.score_map is None:
+            continue
+        grid = section.score_map.grid
+        marked = [tile for tile, how in judged.items() if how != "with others"]
+        together = judged.keys() - marked
+        for piece in shapely.get_parts(tiles_area(grid, together)) if together else ():
+            rings = shapely.get_rings(piece)
+            lines += [Line(shapely.get_coordinates(ring), mark.colour) for ring in rings]
+            x_px, y_px = min(piece.exterior.coords, key=lambda corner: corner[::-1])
+            marked.append((round(y_px / grid.tile_height_px), round(x_px / grid.tile_width_px)))
+        for x_px, y_px, *size_px in (grid.box(*tile) for tile in marked):
+            lines += [
+                Line(np.multiply(each, size_px) + np.array([x_px, y_px]), mark.colour)
+                for each in mark.strokes
+            ]
     return lines

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections import Counter
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -77,13 +78,16 @@ def _slide(section: Section, label: str, tumour: int) -> dict[str, Any]:
             "picture": _picture_address(figures.tile_picture(section, tile, _VERDICT_PX)),
         }
         for tile, verdict in sorted(section.current_verdicts.items())
+        if verdict.how != "with others"
     ]
+    together = Counter(v.kind for v in section.current_verdicts.values() if v.how == "with others")
     return shown | {
-        "map": _figure_address(figures.section_figure(section, close_up=True)),
+        "map": _figure_address(figures.section_figure(section)),
         "histogram": histogram and _figure_address(histogram, "png"),
         "regions": _regions(section, tumour),
         "examples": examples,
         "verdicts": verdicts,
+        "together": ", ".join(f"{count:,} {kind}" for kind, count in sorted(together.items())),
     }
 
 

@@ -21,6 +21,7 @@ from matplotlib.path import Path as Ring
 from PIL import Image, ImageSequence
 
 from napari_ultra.case.case import Case
+from napari_ultra.case.exports import board
 from napari_ultra.case.exports.formats import FORMATS, export_case
 from napari_ultra.scoring import save_result
 from napari_ultra.slides import open_slide
@@ -149,14 +150,30 @@ def test_the_three_tables_agree(exported):
     assert (regions[0]["name"], case["case"]) == ("'=1+1", "'@<script>")
 
 
-def test_picture(exported):
-    picture = imagecodecs.png_decode(exported("map.png", *FIRST).read_bytes())[..., :3].astype(int)
-    px = picture.shape[1] / 1792
-    low, high, pending = (
-        picture[round(y * px), round(x * px)] for x, y in [(768, 256), (1150, 256), (1660, 256)]
+def test_the_picture_has_the_whole_cases_result_and_a_map_in_the_bed_alone(exported, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(
+        board,
+        "board_figure",
+        lambda *a, real=board.board_figure: drawn.append(real(*a)) or drawn[0],
     )
-    assert low[1] > high[1] + 40, "the corrected 5% is pale, and 60% dark"
-    assert pending[0] > pending[1] + 60, "unscored tissue keeps its pink"
+    picture = imagecodecs.png_decode(exported("map.png", *FIRST).read_bytes())[..., :3].astype(int)
+    (figure,), words = drawn, " ".join(text.get_text() for text in drawn[0].texts)
+    assert all(text in words for text in ("@<script>", f"RCB {RCB:.3f}", f"{POOLED:.1%}"))
+    assert "a.tif" not in words and f"mean {FIRST_MEAN:.1%}" in figure.axes[1].get_title()
+    keys = {text.get_text() for text in figure.legends[0].get_texts()}
+    assert {"Tumour bed", "Excluded area", "Corrected in review", "Excluded in review"} < keys
+
+    def colour(axes, point_px):
+        x, y = figure.transFigure.inverted().transform(axes.transData.transform(point_px))
+        row, col = round((1 - y) * len(picture)), round(x * picture.shape[1])
+        return picture[row - 12 : row + 12, col - 12 : col + 12].mean(axis=(0, 1))
+
+    # The corrected 5%; the 60% tile's halves in and out of the bed.
+    points = (768, 100), (1150, 130), (1330, 400)
+    plain, mapped = (np.array([colour(axes, at) for at in points]) for axes in figure.axes[:2])
+    assert np.abs(plain - (215, 140, 200)).max() < 20
+    assert mapped[0, 1] > mapped[1, 1] + 40 and np.abs(mapped - plain)[2].max() < 4
 
 
 def test_report(exported):

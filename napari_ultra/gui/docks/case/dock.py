@@ -65,6 +65,8 @@ class CaseDock(Dock):
         self._marked: tuple[object, ...] = ()
         files = self.workspace.files
         self.on_close(self._marks.remove)
+        self.on_close(self.review.selection.remove)
+        self.on_close(self.workspace.keys.add(*self.review.key_table()))
         self.on_close(self.stage.ruler.put_away)
         self.on_close(lambda: setattr(files, "typing_problem", None))
         self.tabs.currentChanged.connect(lambda: self.refresh_soon())

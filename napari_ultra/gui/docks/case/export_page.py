@@ -45,6 +45,8 @@ class ExportPage(Panel):
             reason = self.no_map()
         else:
             reason = None if self.document.case.scored else "Score a slide first"
+        if kind is formats.PICTURE:  # It holds the RCB.
+            reason = reason or self.workspace.files.typing_problem
         scores = self.workspace.current and self.workspace.current.score_map
         if kind is formats.MASK and scores and not scores.mask_side:
             reason = reason or "The model that scored this slide makes no mask"

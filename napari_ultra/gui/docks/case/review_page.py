@@ -1,18 +1,20 @@
 """The review queue, and verdicts on the selected tile by keyboard or by button."""
 
-from collections.abc import Callable
 from functools import partial
 
-from qtpy.QtCore import QEvent, QObject, Qt
-from qtpy.QtGui import QHideEvent, QKeyEvent, QKeySequence, QShowEvent
-from qtpy.QtWidgets import QAbstractButton, QCheckBox, QListWidget
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QHideEvent, QKeyEvent, QShowEvent
+from qtpy.QtWidgets import QAbstractButton, QApplication, QCheckBox, QListWidget, QWidget
 
-from napari_ultra.case.queue import QueuedTile, review_queue, review_status
-from napari_ultra.case.review import ANSWERS, Verdict, VerdictKind, reason_text
+from napari_ultra.case.queue import AT_RANDOM, QueuedTile, review_queue
+from napari_ultra.case.review import ANSWERS, SlideTile, Verdict, VerdictKind, can_take, reason_text
 from napari_ultra.case.teaching import follows
-from napari_ultra.case.wording import percent
+from napari_ultra.case.wording import counted, percent, review_summary
+from napari_ultra.gui.docks.case.gallery import Gallery
 from napari_ultra.gui.docks.case.teaching_panel import TeachingPanel
+from napari_ultra.gui.docks.case.tile_selection import TileSelection
 from napari_ultra.gui.docks.dock import Panel
+from napari_ultra.gui.viewer.keys import Key, name_of
 from napari_ultra.gui.viewer.window import canvas_widget
 from napari_ultra.gui.viewer.workspace import Workspace
 from napari_ultra.gui.widgets.controls import (
@@ -25,18 +27,20 @@ from napari_ultra.gui.widgets.controls import (
     shrink_to,
 )
 from napari_ultra.gui.widgets.fields import NumberField
+from napari_ultra.gui.widgets.pictures import ignore_double_clicks
 from napari_ultra.gui.widgets.tasks import TaskPanel
 from napari_ultra.gui.widgets.wording import percent_range
 from napari_ultra.scoring import Tile, TileState
 from napari_ultra.scoring.regions import is_known
 
-Place = tuple[str, Tile]  # A slide's key, and a tile of it.
-
-_NUMBER_KEYS = {*map(ord, "0123456789.,"), Qt.Key.Key_Backspace}
-_ENTER_KEYS = (Qt.Key.Key_Return, Qt.Key.Key_Enter)
-_COMMAND_MODIFIERS = Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.AltModifier
+_NUMBER_KEYS = tuple("0123456789.,")
+_SELECTING = (
+    "Draw round tiles on the slide, or click them, to give them one verdict. "
+    "With Shift held, you can do that at any time."
+)
+_GALLERY = "See the case's highest tiles side by side, to confirm or dismiss them"
 _VERDICTS: dict[str, tuple[VerdictKind | None, str, str]] = {
-    "\r": ("corrected", "Correct (Enter)", "Give this tile your value"),
+    "Return": ("corrected", "Correct (Enter)", "Give this tile your value"),
     "A": ("accepted", "Accept (A)", "The model is right about this tile"),
     "X": ("excluded", "Exclude (X)", "Leave this tile out: a fold, tear or ink"),
     "B": (
@@ -49,52 +53,53 @@ _VERDICTS: dict[str, tuple[VerdictKind | None, str, str]] = {
 }
 
 
-class _KeyboardField(NumberField):
-    """Takes the review's keys as well as digits. `press` gets their letters, and Enter as \\r."""
+class _ValueField(NumberField):
+    """If it is clicked, it keeps what edits a number and hands the other keys to the slide."""
 
-    def __init__(self, keys: str, press: Callable[[str], object]) -> None:
-        tooltip = "Type the tile's cellularity and press Enter. The other keys work from here too."
-        super().__init__("tile's cellularity", "%", 100, tooltip)
+    def __init__(self, canvas: QWidget) -> None:
+        super().__init__("tile's cellularity", "%", 100, "Type the cellularity and press Enter")
         self.setPlaceholderText("Your value, %")
-        self._keys = {ord(key): key for key in keys} | dict.fromkeys(_ENTER_KEYS, "\r")
-        self._press = press
-
-    def takes(self, event: QKeyEvent) -> bool:
-        is_edit = event.key() in _NUMBER_KEYS and not event.modifiers() & _COMMAND_MODIFIERS
-        return is_edit or self._key(event) is not None
+        self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self._canvas = canvas
 
     def keyPressEvent(self, event: QKeyEvent | None) -> None:
         assert event is not None
-        if (key := self._key(event)) is None:
+        if name_of(event) in (*_NUMBER_KEYS, "Backspace", "Del", "Left", "Right"):
             super().keyPressEvent(event)
-        elif not event.isAutoRepeat():  # A held key must not judge tiles unseen.
-            self._press(key)
-
-    def _key(self, event: QKeyEvent) -> str | None:
-        if event.matches(QKeySequence.StandardKey.Undo):
-            return "U"
-        return None if event.modifiers() & _COMMAND_MODIFIERS else self._keys.get(event.key())
+        else:
+            QApplication.sendEvent(self._canvas, event)
+            event.accept()
 
 
 class ReviewPage(Panel):
     def __init__(self, workspace: Workspace, tasks: TaskPanel) -> None:
         super().__init__(workspace, tasks)
         self.queue: list[QueuedTile] = []
-        self._passed: set[Place] = set()
-        self._led_to: Place | None = None
+        self._passed: set[SlideTile] = set()
+        self._offered: set[SlideTile] = set()
+        self._led_to: SlideTile | None = None
         self._prefers_no_map: bool | None = None  # Until the user says.
         self._hid_map = False
+        self._canvas = canvas_widget(workspace.viewer)
+        self.gallery: Gallery | None = None
+        self.selection = TileSelection(workspace, self._has_keys)
+        self.selection.changed.connect(self._show_tile)
         self.hide_map = explained(QCheckBox("Hide map (H)"), "See the tissue without the colours")
         self.hide_map.clicked.connect(self._choose_hiding)
+        self.selector = button("Select many (S)", _SELECTING, self._arm, self.no_map)
+        self.selector.setCheckable(True)
         keys: dict[str, QAbstractButton] = {
             "N": button("Next (N)", "Go to the next tile in the queue", self._skip, self._no_next),
             "U": button("Undo (U)", "Undo your last verdict", self._undo, self._no_undo),
             "H": self.hide_map,
+            "S": self.selector,
+            "G": button("Highest tiles (G)", _GALLERY, self._open_gallery, self._no_scores),
         }
         for key, (kind, text, tooltip) in _VERDICTS.items():
             keys[key] = button(text, tooltip, partial(self._judge, kind), partial(self._bar, kind))
+            ignore_double_clicks(keys[key])
         self._keys, self._answers = keys, row(keys["B"], keys["C"])
-        self.entry = _KeyboardField("".join(keys), self._press)
+        self.entry = _ValueField(self._canvas)
         self.entry.textChanged.connect(lambda: self._show_tile())
         self.status, self.about, self.teaching = label(), label(), TeachingPanel(workspace, tasks)
         self.list = explained(
@@ -102,7 +107,7 @@ class ReviewPage(Panel):
             "Tiles that the model cannot judge come first, then those that matter most to the "
             "RCB. You can also click any other tile on the slide.",
         )
-        shrink_to(self.list, 44)
+        shrink_to(self.list, 22)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.list.itemClicked.connect(lambda item: self._lead_to(self._places[self.list.row(item)]))
         for control in (*keys.values(), self.list):
@@ -114,17 +119,50 @@ class ReviewPage(Panel):
             row(*(keys[key] for key in "NUH")),
             self.about,
             self._answers,
-            row(self.entry, keys["\r"]),
+            row(self.entry, keys["Return"]),
             row(*(keys[key] for key in "AXR")),
+            row(keys["S"], keys["G"]),
             self.teaching,
             stretching=self.list,
             margin=4,
         )
 
+    def key_table(self) -> list[Key]:
+        """The page's keys, for the window's table. A held key never repeats a verdict."""
+
+        def has_tile() -> bool:
+            return self._has_keys() and bool(self._place or self.selection.tiles)
+
+        def has_choice() -> bool:
+            chosen = self.entry.text() or self.selection.tiles or self.selection.is_armed
+            return self._has_keys() and bool(chosen)
+
+        def can_undo() -> bool:
+            return self._has_keys() and not self._no_undo()
+
+        names = {key: control.text().partition(" (")[0] for key, control in self._keys.items()}
+        return [
+            Key(
+                "Review", _NUMBER_KEYS, "Type a value", self.entry.insert, has_tile, shown="0 to 9"
+            ),
+            Key(
+                "Review",
+                ["Backspace"],
+                "Delete a digit",
+                lambda _: self.entry.backspace(),
+                has_tile,
+            ),
+            *(Key("Review", [k], text, self._press, self._has_keys) for k, text in names.items()),
+            Key(
+                "Review", ["Ctrl+Z"], "Undo, and go on from there", lambda _: self._undo(), can_undo
+            ),
+            Key("Review", ["Esc"], "Drop the selection", lambda _: self._drop(), has_choice),
+        ]
+
     def refresh(self) -> None:
         case, overlay = self.document.case, self.workspace.display.overlay
         self.queue = review_queue(case)
-        self.status.setText(review_status(case, self.queue))
+        self.status.setText(review_summary(case, self.queue))
         self.list.clear()
         for queued in self.queue:
             assert queued.section.reviewed is not None
@@ -133,42 +171,49 @@ class ReviewPage(Panel):
             self.list.addItem(f"{value} · {queued.reason} · {case.labels[queued.section]}")
         self._answers.setVisible(self.document.takes_answers)
         self.hide_map.setChecked(not self.no_map() and not overlay.visible)
+        if self.gallery is not None:
+            self.gallery.refresh()
         self._show_tile()
 
     def on_tile_changed(self) -> None:
         self.entry.clear()
-        if self.isVisible() and self._place:
-            self.entry.setFocus()
+        if self._place:
+            self.selection.clear()
 
-    def eventFilter(self, canvas: QObject | None, event: QEvent | None) -> bool:
-        """Panning gives the slide the keyboard, and there the review's keys are napari's tools."""
-        if not isinstance(event, QKeyEvent) or event.type() != QEvent.Type.KeyPress:
-            return False
+    def advance(self) -> None:
+        """Go to the first tile of the queue that was not passed over."""
+        self.refresh()
+        if self._passed.issuperset(self._places):
+            self._passed.clear()
+        if waiting := [place for place in self._places if place not in self._passed]:
+            self._lead_to(waiting[0])
+        elif section := self.workspace.current:
+            # Step back from the last tile, so that one key too many does not change its verdict.
+            self.workspace.select_tile(None)
+            self._set_map_hidden(False)
+            self.workspace.go_to(section.bed_area if section.bed_area.area else section.image_box)
+
+    def showEvent(self, event: QShowEvent | None) -> None:
+        self._canvas.setFocus()
+
+    def hideEvent(self, event: QHideEvent | None) -> None:
+        self.selection.clear()
+        self._set_map_hidden(False)
+
+    def _has_keys(self) -> bool:
         active = self.workspace.viewer.layers.selection.active
         is_drawing = active is not None and active.mode != "pan_zoom"
         # A dock behind another's tab is still visible to Qt, but out of the window.
-        if is_drawing or self.visibleRegion().isEmpty() or not self.entry.takes(event):
-            return False
-        self.entry.setFocus()
-        self.entry.keyPressEvent(event)
-        return True
-
-    def showEvent(self, event: QShowEvent | None) -> None:
-        self.entry.setFocus()
-        canvas_widget(self.workspace.viewer).installEventFilter(self)
-
-    def hideEvent(self, event: QHideEvent | None) -> None:
-        canvas_widget(self.workspace.viewer).removeEventFilter(self)
-        self._set_map_hidden(False)
+        return not (is_drawing or self.visibleRegion().isEmpty())
 
     @property
-    def _place(self) -> Place | None:
+    def _place(self) -> SlideTile | None:
         key, tile = self.workspace.key, self.workspace.tile
         return (key, tile) if key and tile and not self.no_map() else None
 
     @property
-    def _places(self) -> list[Place]:
-        return [(queued.section.key, queued.tile) for queued in self.queue]
+    def _places(self) -> list[SlideTile]:
+        return [queued.slide_tile for queued in self.queue]
 
     @property
     def _verdict(self) -> Verdict | None:
@@ -184,6 +229,11 @@ class ReviewPage(Panel):
             text += (
                 f" You: {verdict.kind}{'' if verdict.tc is None else f', {percent(verdict.tc)}'}."
             )
+        if tiles := self.selection.tiles:
+            text = f"{counted(len(tiles), 'tile')} selected. Give them one verdict, or press Esc."
+        elif self.selection.is_armed:
+            text = "Draw round tiles on the slide, or click them."
+        self.selector.setChecked(self.selection.is_armed)
         self.about.setText(self.entry.problem or text)
         refresh_controls(self)
 
@@ -201,6 +251,9 @@ class ReviewPage(Panel):
     def _no_next(self) -> str | None:
         return None if self.queue else "No tile is waiting for review"
 
+    def _no_scores(self) -> str | None:
+        return None if self.document.case.scored else "Score a slide first"
+
     def _no_undo(self) -> str | None:
         """One key too many must not take back the scoring."""
         steps = self.document.undo_steps
@@ -208,40 +261,94 @@ class ReviewPage(Panel):
 
     def _bar(self, kind: VerdictKind | None) -> str | None:
         """What stands in the way of a verdict."""
-        if self._place is None:
+        section, place, many = self.workspace.current, self._place, self.selection.tiles
+        if section is None or section.score_map is None or not (place or many):
             return "Go to a tile first"
-        if kind is None and self._verdict is None:
-            return "You have given no verdict on this tile"
+        if kind is None and section.current_verdicts.keys().isdisjoint(self._chosen(kind)):
+            return "You have given no verdict here"
         if kind == "corrected" and self.entry.value is None:
             return "Type a value from 0 to 100"
-        section, tile = self.document[self._place[0]], self._place[1]
-        assert section.score_map is not None
-        if kind == "accepted" and not is_known(section.score_map.state[tile]):
+        if kind == "accepted" and many:
+            return "Accept tiles one by one: it takes their values as exact"
+        if kind == "accepted" and place and not is_known(section.score_map.state[place[1]]):
             return "This tile has no score to accept"
         if kind in ANSWERS and not (
             self.document.takes_answers and follows(section, self.document.model)
         ):
             return "Score this slide with a model that finds epithelium first"
-        if kind in ANSWERS and section.score_map.state[tile] != TileState.SCORED:
-            return "The model has not measured this tile's epithelium"
+        if not self._chosen(kind):
+            return "The model has measured no epithelium here" if kind in ANSWERS else "Bare glass"
+        if kind in ANSWERS and place and self._is_drawn(place):
+            return "A tile of the random check needs a value. If it is benign, type 0"
         if kind in ANSWERS and self.workspace.scorer.busy:
             return "Wait until scoring ends"
         if kind in ("accepted", *ANSWERS) and self.entry.text():
             return "Press Enter to use the value that you typed, or clear it"
         return None
 
+    def _chosen(self, kind: VerdictKind | None) -> list[Tile]:
+        """The tiles that a verdict would go to."""
+        section, tile = self.workspace.current, self.workspace.tile
+        assert section is not None and section.score_map is not None
+        if tile is not None and kind not in ANSWERS:
+            return [tile]
+        tiles = sorted(self.selection.tiles) if tile is None else [tile]
+        return [each for each in tiles if can_take(section.score_map, each, kind)]
+
+    def _is_drawn(self, place: SlideTile) -> bool:
+        """A tile that caught the eye is no random one, even if the check had drawn it."""
+        is_queued = any(q.slide_tile == place and q.reason == AT_RANDOM for q in self.queue)
+        return is_queued and place in self._offered
+
     def _press(self, key: str) -> None:
         self.refresh()  # Keys can come faster than the dock refreshes.
-        self._keys[key].click()
+        control = self._keys[key]
+        if key in _VERDICTS and (reason := self._bar(_VERDICTS[key][0])):
+            self.about.setText(self.entry.problem or f"{reason}.")
+        control.click()
+
+    def _arm(self) -> None:
+        self.workspace.outlining.stop_drawing()
+        self.selection.arm(not self.selection.is_armed)
+
+    def _drop(self) -> None:
+        self.entry.clear()
+        self.selection.clear()
+
+    def _open_gallery(self) -> None:
+        if self.gallery is None:
+            self.gallery = Gallery(self.workspace, self._visit, self)
+        self.gallery.open_page()
+
+    def _visit(self, place: SlideTile) -> None:
+        self._lead_to(place)
+        self._led_to = None  # A verdict on it does not start the queue.
+        self._offered.discard(place)
+
+    def _judge_many(self, kind: VerdictKind | None) -> None:
+        key, tiles, tc = self.workspace.key, self._chosen(kind), self.entry.value
+        assert key is not None
+        left_out = len(self.selection.tiles) - len(tiles)
+        with self.tasks.reporting():
+            self.document.judge_many({(key, tile): kind for tile in tiles}, tc)
+            self._drop()
+            rest = f" {left_out:,} with no score or no tissue are as they were." * bool(left_out)
+            self.tasks.say(f"{counted(len(tiles), 'tile')}: {kind or 'reset'}.{rest}")
 
     def _judge(self, kind: VerdictKind | None) -> None:
         place, tc = self._place, self.entry.value
-        assert place is not None
+        self._canvas.setFocus()
+        if place is None:
+            self._judge_many(kind)
+            return
         self.entry.clear()
         with self.tasks.reporting():
-            self.document.judge(*place, kind, tc)
+            if kind is not None and self._is_drawn(place):
+                self.document.judge_drawn(*place, kind, tc)
+            else:
+                self.document.judge(*place, kind, tc)
         if kind is not None and place == self._led_to:
-            self._advance()
+            self.advance()
 
     def _undo(self) -> None:
         step = self.document.undo()
@@ -251,22 +358,12 @@ class ReviewPage(Panel):
     def _skip(self) -> None:
         if (place := self._place) and place == self._led_to:
             self._passed.add(place)
-        self._advance()
+        self.advance()
 
-    def _advance(self) -> None:
-        self.refresh()
-        if self._passed.issuperset(self._places):
-            self._passed.clear()
-        if waiting := [place for place in self._places if place not in self._passed]:
-            self._lead_to(waiting[0])
-        elif section := self.workspace.current:
-            # Step back from the last tile, so that one key too many does not change its verdict.
-            self.workspace.select_tile(None)
-            self._set_map_hidden(False)
-            self.workspace.go_to(section.bed_area if section.bed_area.area else section.image_box)
-
-    def _lead_to(self, place: Place) -> None:
+    def _lead_to(self, place: SlideTile) -> None:
         self._led_to = place
+        self._offered.add(place)
+        self._canvas.setFocus()
         self.workspace.outlining.stop_drawing()
         self.workspace.go_to_tile(*place)
         scores = self.document[place[0]].score_map

@@ -1,24 +1,38 @@
-"""What lies behind a score: one tile's distributions, or the histogram of a region's tiles."""
+"""What lies behind a score: one tile with its interval, or the histogram of a region's tiles."""
+
+from functools import partial
 
 import numpy as np
 from napari import Viewer
-from qtpy.QtGui import QImage, QPixmap
-from qtpy.QtWidgets import QLabel, QStackedLayout, QWidget
+from qtpy.QtWidgets import QCheckBox, QSizePolicy, QWidget
 
+from napari_ultra.case.exports.figures import tile_picture
 from napari_ultra.case.review import reason_text
 from napari_ultra.case.section import Section
 from napari_ultra.case.wording import percent
-from napari_ultra.gui.docks.distribution.plots import Histogram, TileCurves
+from napari_ultra.drawing.colours import MASK_COLOUR
+from napari_ultra.gui.docks.distribution.interval_curve import IntervalCurve
+from napari_ultra.gui.docks.distribution.plots import BranchCurves, Histogram
+from napari_ultra.gui.docks.distribution.tile_view import PICTURE_PX, TileView
 from napari_ultra.gui.docks.dock import Dock
-from napari_ultra.gui.widgets.controls import column, heading, label, lay_out, row, set_tooltip
+from napari_ultra.gui.widgets.controls import (
+    explained,
+    folded,
+    heading,
+    label,
+    lay_out,
+    row,
+    set_tooltip,
+    show_text,
+)
+from napari_ultra.gui.widgets.pictures import Fetcher
 from napari_ultra.gui.widgets.wording import percent_range
 from napari_ultra.model.description import Architecture
 from napari_ultra.model.readout import BIN_TC
-from napari_ultra.scoring import ScoreMap, Tile, TileState, read_tile
-from napari_ultra.slides import UnreadableError
+from napari_ultra.scoring import ScoreMap, Tile, TileState
 
-_PICTURE_PX = 116
 _DELAY_MS = 200
+_UNCOUNTED_COLOUR = "#00b4ff"
 _WITHOUT_CURVES = {
     TileState.PENDING: "Not scored yet.",
     TileState.EMPTY: "Bare glass. Inside an outline it counts as 0%.",
@@ -30,32 +44,34 @@ _WITHOUT_CURVES = {
 class DistributionDock(Dock):
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__(napari_viewer)
-        self.picture, self.title, self.facts = QLabel(), heading(""), label()
-        self.picture.setFixedSize(_PICTURE_PX, _PICTURE_PX)
-        set_tooltip(self.picture, "The tile, as the model saw it")
+        self.picture, self.fetcher = TileView(), Fetcher(self)
+        self.title, self.facts = label(style="font-size: 15pt; font-weight: bold"), label()
+        self.mask_box = explained(
+            QCheckBox("Mask"),
+            "A line round the epithelium: green if it counts as carcinoma, and blue if not",
+        )
+        self.mask_box.setChecked(True)
+        self.mask_box.toggled.connect(self.picture.set_lines_shown)
+        self.curve, self.readouts = IntervalCurve(self.viewer), label()
+        self.branches = BranchCurves(self.viewer, Architecture().branches)
         set_tooltip(
-            self.facts,
+            self.readouts,
             "The model reads a tile in two ways. Peak is the value that it finds most likely, and "
             "Regression its direct estimate. The score is halfway between them, times the part of "
             "the epithelium that it counts as carcinoma.",
         )
-        self.histogram = Histogram(self.viewer)
-        self.curves = TileCurves(self.viewer, Architecture().branches)
-        top = row(self.picture, column(self.title, self.facts))
-        top.setMinimumHeight(_PICTURE_PX)
-        # The plots keep their size and lie on each other, so both are drawn before the first click.
-        self._plots = QWidget()
-        self._pile = QStackedLayout(self._plots)
-        self._pile.setStackingMode(QStackedLayout.StackingMode.StackAll)
-        for plot in (self.histogram, self.curves):
-            self._pile.addWidget(plot)
-        lay_out(self.body, top, self._plots, stretching=self._plots, margin=5)
-        # A hidden plot keeps its room, so that the picture stays in place.
-        policy = self._plots.sizePolicy()
-        policy.setRetainSizeWhenHidden(True)
-        self._plots.setSizePolicy(policy)
-        self.setMinimumHeight(_PICTURE_PX + 220)
+        self.details = folded("Details", self.readouts, self.branches)
+        self.mask_box.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
+        parts = self.picture, row(self.title, self.mask_box), self.facts, self.curve, self.details
+        self._tile_page = lay_out(QWidget(), *parts, stretching=self.picture)
+        self.region, self.hint, self.histogram = heading(""), label(), Histogram(self.viewer)
+        self._region_page = lay_out(QWidget(), self.region, self.hint, self.histogram)
+        lay_out(self.body, self._region_page, self._tile_page, stretching=self._tile_page, margin=5)
+        self._tile_page.hide()
+        self.setMinimumHeight(336)
         self._shown: object = None
+        self._pictured: object = None
+        self.on_close(self.fetcher.drop_all)
 
     def refresh_soon(self) -> None:
         # While scoring, a moment after the map changes, so that both are not drawn in one breath.
@@ -64,67 +80,57 @@ class DistributionDock(Dock):
 
     def refresh(self) -> None:
         section, tile = self.workspace.current, self.workspace.tile
-        if tile is None:
-            self.picture.hide()
-            self._pile.setCurrentWidget(self.histogram)
-            self._plots.setVisible(section is not None)
-        if section is None or section.score_map is None:
-            self._describe("", "Score a slide. Then click a tile, or a region in the table.")
-            self.histogram.show_tiles(np.empty(0), np.empty(0))
-        elif tile is not None:
+        if section is not None and section.score_map is not None and tile is not None:
             self._show_tile(section, section.score_map, tile)
+            self._region_page.hide()
+            self._tile_page.show()
+            return
+        self._tile_page.hide()
+        self._region_page.show()
+        self.histogram.setVisible(section is not None)
+        if section is None or section.score_map is None:
+            show_text(self.region, "")
+            self.hint.setText("Score a slide. Then click a tile, or a region in the table.")
+            self.histogram.show_tiles(np.empty(0), np.empty(0))
         else:
             self._show_region(section)
 
-    def _describe(self, title: str, facts: str) -> None:
-        self._shown = None
-        self.title.setText(title)
-        self.facts.setText(facts)
-
-    def _show_tile(self, section: Section, score_map: ScoreMap, tile: Tile) -> None:
-        state = TileState(score_map.state[tile])
-        verdict = section.current_verdicts.get(tile)
-        shown = (section.key, score_map.model, tile, state, verdict)
-        if shown == self._shown:
+    def _show_tile(self, section: Section, scores: ScoreMap, tile: Tile) -> None:
+        if (pictured := (section.key, scores.grid, tile)) != self._pictured:
+            self._pictured = pictured
+            self.picture.show_pixels(None)  # Never the last tile's picture with this one's number.
+            self.fetcher.drop_all()
+            read = partial(tile_picture, section, tile, PICTURE_PX)
+            self.fetcher.fetch(read, self.picture.show_pixels)
+        state, verdict = TileState(scores.state[tile]), section.current_verdicts.get(tile)
+        if (shown := (pictured, scores.model, state, verdict)) == self._shown:
             return
-        self._show_picture(section, score_map, tile)
-        review = ""
+        self._shown, is_scored = shown, state == TileState.SCORED
+        assert section.reviewed is not None
+        mask = scores.masks.get(tile) if is_scored else None
+        is_counted = section.reviewed.counted[tile] >= 0.5
+        self.picture.show_mask(mask, MASK_COLOUR if is_counted else _UNCOUNTED_COLOUR)
+        self.mask_box.setVisible(mask is not None)
+        self.curve.setVisible(is_scored)
+        self.details.setVisible(is_scored)
+        self.title.setText(percent(scores.tc[tile]) if is_scored else "No score")
+        facts = [_WITHOUT_CURVES.get(state, "").format(reason_text(scores.reason[tile]))]
+        if is_scored:
+            facts = [f"90% interval: {percent_range(scores.tc_low[tile], scores.tc_high[tile])}"]
+            self._show_curves(scores, tile)
         if verdict is not None:
-            review = f"\nYour review: {'excluded' if verdict.tc is None else percent(verdict.tc)}"
-        if state != TileState.SCORED:
-            self._describe(
-                "Tile",
-                _WITHOUT_CURVES.get(state, "").format(reason_text(score_map.reason[tile])) + review,
-            )
-        else:
-            interval = percent_range(score_map.tc_low[tile], score_map.tc_high[tile])
-            found = ""
-            if score_map.features:
-                epithelium, chance = score_map.epithelium[tile], score_map.carcinoma[tile]
-                found = f"\nEpithelium: {percent(epithelium)}\nChance of carcinoma: {chance:.0%}"
-            mode = BIN_TC[np.argmax(score_map.curves[tile][0])]
-            self._describe(
-                f"Score: {percent(score_map.tc[tile])}",
-                f"90% interval:\n{interval}\nPeak: {percent(mode)}\n"
-                f"Regression: {percent(score_map.regression[tile])}{found}{review}",
-            )
-            self.curves.show_tile(score_map, tile)
-        self._pile.setCurrentWidget(self.curves)
-        self._plots.setVisible(state == TileState.SCORED)
-        self._shown = shown
+            facts += [f"Your review: {'excluded' if verdict.tc is None else percent(verdict.tc)}"]
+        self.facts.setText("\n".join(facts))
 
-    def _show_picture(self, section: Section, score_map: ScoreMap, tile: Tile) -> None:
-        assert section.slide is not None
-        side = round(_PICTURE_PX * self.devicePixelRatioF())
-        try:
-            pixels = read_tile(section.slide, score_map.grid, *tile, side)
-        except UnreadableError:
-            self.picture.hide()
-            return
-        image = QImage(pixels.tobytes(), side, side, 3 * side, QImage.Format.Format_RGB888).copy()
-        image.setDevicePixelRatio(self.devicePixelRatioF())
-        self.picture.setPixmap(QPixmap.fromImage(image))
-        self.picture.show()
+    def _show_curves(self, scores: ScoreMap, tile: Tile) -> None:
+        self.curve.show_score(scores.tc[tile], scores.tc_low[tile], scores.tc_high[tile])
+        self.branches.show_tile(scores, tile)
+        mode = BIN_TC[np.argmax(scores.curves[tile][0])]
+        readouts = f"Peak: {percent(mode)}\nRegression: {percent(scores.regression[tile])}"
+        if scores.features:
+            epithelium, chance = percent(scores.epithelium[tile]), scores.carcinoma[tile]
+            readouts = f"Epithelium: {epithelium}\nChance of carcinoma: {chance:.0%}\n{readouts}"
+        self.readouts.setText(readouts)
 
     def _show_region(self, section: Section) -> None:
         region, score_map = self.workspace.region, section.reviewed
@@ -134,5 +140,6 @@ class DistributionDock(Dock):
             counted |= score_map.state == TileState.EMPTY
         area_mm2 = score_map.asked_mm2(region.outlines) * counted * (not region.is_exclusion)
         tiles = area_mm2 > 0
-        self._describe(region.name, "Click a tile on the slide to see its own distribution.")
+        show_text(self.region, region.name)
+        self.hint.setText("Click a tile on the slide to see it with its interval.")
         self.histogram.show_tiles(score_map.tc[tiles], area_mm2[tiles])

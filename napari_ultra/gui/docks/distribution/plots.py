@@ -47,7 +47,9 @@ class _LivePlot(Plot):
         self._draw_moving()
 
     def _refill(self) -> None:
-        if self._moving:
+        if self.visibleRegion().isEmpty():  # Folded away, it is drawn when it is next seen.
+            self.show_drawing(self._paint_all)
+        elif self._moving:
             self._fill()
             self.restore_region(self._backdrop)
             self._draw_moving()
@@ -90,21 +92,20 @@ class Histogram(_LivePlot):
         self.figure.axes[0].set_ylim(0, 1.05 * self._areas_mm2.max() or 1)
 
 
-class TileCurves(_LivePlot):
+class BranchCurves(_LivePlot):
     def __init__(self, viewer: Viewer, branches: int) -> None:
         super().__init__(
             viewer,
-            "How likely the model finds each cellularity: as a whole, and in each branch, which "
-            "sees the tile turned another way.",
+            "The network's raw distributions: as a whole, and in each branch, which sees the tile "
+            "turned another way. They are narrower than the interval, which is calibrated.",
         )
         self._curves = np.zeros((1 + branches, len(BIN_TC)))
-        self._values = (0.0, 0.0, 0.0, 0.0)
+        self._values = (0.0, 0.0)
 
     def show_tile(self, score_map: ScoreMap, tile: Tile) -> None:
         branches_differ = len(score_map.curves[tile]) != len(self._curves)
         self._curves = score_map.curves[tile].astype(float)
-        arrays = score_map.tc, score_map.regression, score_map.tc_low, score_map.tc_high
-        self._values = tuple(values[tile] for values in arrays)
+        self._values = score_map.tc[tile], score_map.regression[tile]
         if branches_differ:
             self._moving = []
             self.show_drawing(self._paint_all)
@@ -114,7 +115,6 @@ class TileCurves(_LivePlot):
         axes = _cellularity_axes(figure, (0.09, 0.2, 0.84, 0.56), "Probability")
         axes.set_yticks([])
         self._score = axes.axvline(color=_SCORE, lw=1.8, label="Score")
-        self._interval = axes.axvspan(0, 0, color=_SCORE, alpha=0.15, lw=0, label="90% interval")
         self._regression = axes.axvline(color=_REGRESSION, lw=1.2, ls="--", label="Regression")
         self._combined = axes.stairs(BIN_TC, _BIN_EDGES, fill=True, fc=_COMBINED, label="Combined")
         self._branches = [
@@ -123,13 +123,12 @@ class TileCurves(_LivePlot):
         ]
         spacing = {"handlelength": 1.3, "columnspacing": 0.8, "labelspacing": 0.15}
         figure.legend(loc="upper center", ncols=3, fontsize=7, borderaxespad=0, **spacing)
-        return [self._interval, self._combined, *self._branches, self._score, self._regression]
+        return [self._combined, *self._branches, self._score, self._regression]
 
     def _fill(self) -> None:
-        tc, regression, low, high = self._values
+        tc, regression = self._values
         self._score.set_xdata([tc, tc])
         self._regression.set_xdata([regression, regression])
-        self._interval.set(x=low, width=high - low)
         self._combined.set_data(self._curves[0])
         for line, curve in zip(self._branches, self._curves[1:], strict=True):
             line.set_ydata(curve)

@@ -1,0 +1,56 @@
+"""Verdicts on many tiles at once, and clicks that must give none."""
+
+import pytest
+from qtpy.QtCore import QEvent, QPointF, Qt
+from qtpy.QtGui import QMouseEvent
+from qtpy.QtWidgets import QApplication
+
+from tests.gui.planted import centre, planted_pixels
+
+LEFT = Qt.MouseButton.LeftButton
+
+
+def double_click(button):
+    kinds, at = QEvent.Type, QPointF(button.rect().center())
+    for down in (kinds.MouseButtonPress, kinds.MouseButtonDblClick):
+        for kind, held in ((down, LEFT), (kinds.MouseButtonRelease, Qt.MouseButton.NoButton)):
+            event = QMouseEvent(kind, at, at, LEFT, held, Qt.KeyboardModifier.NoModifier)
+            QApplication.sendEvent(button, event)
+
+
+def values(workspace):
+    return {tile: verdict.tc for tile, verdict in workspace.current.verdicts.items()}
+
+
+def test_a_double_click_an_area_and_the_gallery_judge_only_what_was_seen(worked, user, workspace):
+    review = worked.dock.review
+    worked.press("Next (N)")
+    double_click(user.button(worked.dock, "Accept (A)"))
+    assert list(values(workspace)) == [(0, 3)] and workspace.tile == (0, 2)
+    worked.keys("u")
+
+    workspace.go_to(workspace.current.image_box)
+    worked.keys("s")
+    user.drag((200, 10), (800, 10), (800, 300), (200, 300))
+    user.click(centre(0, 3))
+    user.click(centre(0, 1))
+    assert review.selection.tiles == {(0, 2), (0, 3)} and "one by one" in worked.why_not(
+        "Accept (A)"
+    )
+    worked.keys("5\n")
+    assert values(workspace) == {(0, 2): 0.05, (0, 3): 0.05} and not review.selection.tiles
+    assert "Cellularity 7.5%" in worked.result
+    worked.keys("u")
+    assert not values(workspace)
+
+    worked.keys("g")
+    gallery = review.gallery
+    user.qtbot.waitUntil(lambda: gallery.apply.isEnabled())
+    assert [card.text()[:5] for card in gallery.cards[:4]] == ["60.0%", "40.0%", "20.0%", ""]
+    shown = gallery.cards[1].grab().toImage().pixelColor(100, 100).getRgb()[:3]
+    assert shown == tuple(planted_pixels()[128, 640])
+    user.qtbot.mouseClick(gallery.cards[1], LEFT)
+    user.press(gallery, "Confirm 2, dismiss 1")
+    assert values(workspace) == pytest.approx({(0, 3): 0.6, (0, 2): 0, (0, 1): 0.2})
+    assert not gallery.apply.isEnabled()
+    user.press(gallery, "Close")
