@@ -109,6 +109,10 @@ class CaseDocument:
         if find:
             folder = slides_in or path.absolute().parent
             search = yield from find_slides(search.case, folder, thorough=slides_in is not None)
+        self.take_opened(search, path, as_copy=as_copy)
+
+    def take_opened(self, search: Search, path: Path, *, as_copy: bool = False) -> None:
+        """Begin with the case that was read from `path`, as a worker has found it."""
         has_file = is_case_file(path) and not as_copy
         self._begin(search.case, path.absolute() if has_file else None, search.problems)
 

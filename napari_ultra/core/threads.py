@@ -1,5 +1,7 @@
-"""Work spread over threads, with results in order and only a few held at a time."""
+"""Work spread over threads, with results in order."""
 
+import os
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -7,6 +9,37 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+
+_NICENESS = 5  # Below the window's thread, and above scoring.
+
+
+def background_pool(threads: int, name: str) -> ThreadPoolExecutor:
+    """Its threads start when they are needed, and leave the processor to the window first."""
+
+    def step_back() -> None:
+        if sys.platform == "linux":  # Only there is niceness per thread.
+            os.nice(max(0, _NICENESS - os.nice(0)))
+
+    return ThreadPoolExecutor(threads, f"napari-ultra-{name}", step_back)
+
+
+_helpers = background_pool(16, "reading")
+
+
+def map_together(function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+    """Like `map`, for calls that mostly wait, as reads do. `function` may call this in turn.
+
+    The caller does whatever no helper has begun, so nested calls never wait for a free thread.
+    """
+    items = list(items)
+    if len(items) < 2:
+        return list(map(function, items))
+    begun = [(_helpers.submit(function, item), item) for item in items]
+    try:
+        return [function(item) if job.cancel() else job.result() for job, item in begun[::-1]][::-1]
+    finally:
+        for job, _ in begun:
+            job.cancel()
 
 
 def map_ahead(

@@ -1,14 +1,16 @@
 """The levels that a viewer shows: quick, in sRGB, and whole even where the file is damaged."""
 
 import math
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from napari_ultra.core.threads import map_together
 from napari_ultra.slides.colour import srgb_converter
 from napari_ultra.slides.errors import UnreadableError
 from napari_ultra.slides.level import TILE_PX, Level, Rgb
@@ -20,12 +22,12 @@ UNREADABLE_RGB = (112, 128, 144)
 
 # napari redraws the layer's icon from the last level on every move, so that level is kept small.
 _SMALLEST_PX = 256
-_THREADS = 4
-_TILES_WORTH_THREADS = 8
-# Past this, reading a whole level for its overview would freeze the window for many seconds.
+# Past this, reading a whole level for its overview would take many seconds.
 _MAX_OVERVIEW_PIXELS = 400 * 10**6
 _EXACT_HALVINGS = 3
 _SAMPLES_A_SIDE = 64
+# Larger pieces are read one at a time, or the threads would hold too much between them.
+_MAX_PARALLEL_TILE_PIXELS = 2**21
 
 
 class LevelArray:
@@ -34,11 +36,14 @@ class LevelArray:
     dtype = np.dtype(np.uint8)
     ndim = 3
 
-    def __init__(self, level: Level, threads: int = 1) -> None:
-        self.level = level
+    def __init__(
+        self, level: Level, is_stored: bool = True, outage: threading.Event | None = None
+    ) -> None:
+        self.level, self.is_stored = level, is_stored
+        self.outage = outage or threading.Event()
+        """Set once the system has failed to read the file, which may pass, as damage does not."""
         self.shape = (level.height, level.width, 3)
         self.size = math.prod(self.shape)
-        self._threads = threads
 
     def __getitem__(self, key: Any) -> NDArray[np.uint8]:
         parts = list(key) if isinstance(key, tuple) else [key]
@@ -46,19 +51,10 @@ class LevelArray:
         parts[at : at + 1] = [slice(None)] * (3 - len(parts) + (at < len(parts)))
         top, bottom, rows = _span(parts[0], self.level.height)
         left, right, columns = _span(parts[1], self.level.width)
-        return self._read(left, top, right, bottom)[rows, columns, parts[2]]
+        return self.level.read(left, top, right, bottom)[rows, columns, parts[2]]
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray:
         return np.asarray(self[:], dtype)
-
-    def _read(self, left: int, top: int, right: int, bottom: int) -> Rgb:
-        tiles = list(self.level.tiles_in(left, top, right, bottom))
-        if self._threads == 1 or len(tiles) < _TILES_WORTH_THREADS:
-            return self.level.read(left, top, right, bottom)
-        pixels = np.empty((bottom - top, right - left, 3), np.uint8)
-        with ThreadPoolExecutor(self._threads) as pool:
-            list(pool.map(lambda tile: self.level.paste(pixels, left, top, *tile), tiles))
-        return pixels
 
 
 def _span(index: Any, length: int) -> tuple[int, int, Any]:
@@ -75,14 +71,13 @@ def _span(index: Any, length: int) -> tuple[int, int, Any]:
 
 def display_levels(source: Source) -> list[LevelArray]:
     """The stored levels, with computed ones between and after them so that each step is about 2."""
-    convert = srgb_converter(source.icc_profile)
-    stored = [_presentable(level, convert) for level in source.levels]
-    levels = [
-        level
+    convert, outage = srgb_converter(source.icc_profile), threading.Event()
+    stored = [_presentable(level, convert, outage) for level in source.levels]
+    return [
+        LevelArray(level, level is finer, outage)
         for finer, coarser in zip(stored, [*stored[1:], None], strict=True)
         for level in _down_to(finer, coarser)
     ]
-    return [LevelArray(level, _THREADS) for level in levels]
 
 
 def _down_to(finer: Level, coarser: Level | None) -> list[Level]:
@@ -101,28 +96,39 @@ def _down_to(finer: Level, coarser: Level | None) -> list[Level]:
     return [*exact, *(_enlarged(overview, level) for level in distant)]
 
 
-def _presentable(level: Level, convert: Callable[[Rgb], Rgb] | None) -> Level:
+def _presentable(
+    level: Level, convert: Callable[[Rgb], Rgb] | None, outage: threading.Event
+) -> Level:
     def decode(row: int, column: int) -> Rgb | None:
         try:
             tile = level.tile(row, column)
-        except UnreadableError:
+        except UnreadableError as error:
+            if isinstance(error.__cause__, OSError) and error.__cause__.errno:
+                outage.set()
             shape = (level.tile_height, level.tile_width, 3)
             return np.broadcast_to(np.array(UNREADABLE_RGB, np.uint8), shape)
         return tile if tile is None or convert is None else convert(tile)
 
-    return replace(level, decode=decode, decode_halved=None, cached=convert is not None)
+    parallel = level.tile_width * level.tile_height <= _MAX_PARALLEL_TILE_PIXELS
+    cached = convert is not None
+    return replace(level, decode=decode, decode_halved=None, cached=cached, parallel=parallel)
 
 
 def _sampled_overview(level: Level) -> Level:
     """A blurred picture of a level, from a small share of its tiles."""
-    overview = np.empty((_SAMPLES_A_SIDE, _SAMPLES_A_SIDE, 3), np.uint8)
-    for row, column in np.ndindex(_SAMPLES_A_SIDE, _SAMPLES_A_SIDE):
-        x = int((column + 0.5) * level.width / _SAMPLES_A_SIDE) // 64 * 64
-        y = int((row + 0.5) * level.height / _SAMPLES_A_SIDE) // 16 * 16
-        patch = level.read(x, y, min(x + 64, level.width), min(y + 16, level.height))
-        overview[row, column] = patch.mean(axis=(0, 1))
-    side = _SAMPLES_A_SIDE
-    return Level(side, side, side, side, lambda row, column: overview)
+    side, each = _SAMPLES_A_SIDE, map_together if level.parallel else map
+
+    def mean(row: int, column: int) -> NDArray:
+        x = int((column + 0.5) * level.width / side) // 64 * 64
+        y = int((row + 0.5) * level.height / side) // 16 * 16
+        return level.read(x, y, min(x + 64, level.width), min(y + 16, level.height)).mean((0, 1))
+
+    @cache
+    def decode(*_: int) -> Rgb:
+        rows = [list(each(partial(mean, row), range(side))) for row in range(side)]
+        return np.array(rows).astype(np.uint8)
+
+    return Level(side, side, side, side, decode)
 
 
 def _enlarged(overview: Level, level: Level) -> Level:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_ultra.core.threads import map_together
 from napari_ultra.slides.errors import UnreadableError
 from napari_ultra.slides.level import Level, Rgb
 from napari_ultra.slides.resampling import read_resampled
@@ -26,13 +27,17 @@ def file_digest(path: Path, extra: bytes = b"") -> str:
     """A hash of all of a small file, or of evenly spread samples of a large one."""
     size = path.stat().st_size
     digest = hashlib.sha256(b"%d" % size + extra)
-    with path.open("rb") as file:
-        if size <= _WHOLE_FILE_BYTES:
-            digest.update(file.read())
-        else:
-            for offset in np.linspace(0, size - _SAMPLE_BYTES, _SAMPLES, dtype=np.int64):
-                file.seek(offset)
-                digest.update(file.read(_SAMPLE_BYTES))
+
+    def sample(offset: int) -> bytes:
+        with path.open("rb") as file:
+            file.seek(offset)
+            return file.read(_SAMPLE_BYTES)
+
+    if size <= _WHOLE_FILE_BYTES:
+        digest.update(path.read_bytes())
+    else:
+        offsets = np.linspace(0, size - _SAMPLE_BYTES, _SAMPLES, dtype=np.int64)
+        digest.update(b"".join(map_together(sample, offsets.tolist())))
     return digest.hexdigest()
 
 

@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
+from weakref import WeakValueDictionary
 
 import numpy as np
 from cachetools import LRUCache
 from numpy.typing import NDArray
 from PIL import Image
 
+from napari_ultra.core.threads import map_together
 from napari_ultra.slides.errors import UnreadableError
 
 Rgb: TypeAlias = NDArray[np.uint8]
@@ -29,6 +31,8 @@ _Cache: TypeAlias = LRUCache[tuple[int, int, int], Rgb]
 _fine_cache: _Cache = LRUCache(CACHE_BYTES, lambda tile: tile.nbytes)
 _overview_cache: _Cache = LRUCache(CACHE_BYTES // 2, lambda tile: tile.nbytes)
 _cache_lock = threading.Lock()
+# A lock for each tile that is being decoded, so that threads which want it share one read.
+_decoding: "WeakValueDictionary[tuple[int, int, int], threading.Lock]" = WeakValueDictionary()
 _serial_numbers = itertools.count()
 
 
@@ -46,25 +50,32 @@ class Level:
     cached: bool = True
     decode_halved: Decoder | None = None
     """The same tile at half the size, if the codec has a short cut to that."""
+    parallel: bool = False
+    """Whether the tiles of a box are read at once, here and in the halvings of this level."""
     _serial: int = field(init=False, default_factory=_serial_numbers.__next__)
 
     def tile(self, row: int, column: int) -> Rgb | None:
         key = (self._serial, row, column)
         cache = _overview_cache if self.downsample[0] >= _OVERVIEW_DOWNSAMPLE else _fine_cache
         with _cache_lock:
-            tile = cache.get(key)
-        if tile is not None:
-            return tile
+            decoding = _decoding.setdefault(key, threading.Lock())
+        with decoding:
+            with _cache_lock:
+                tile = cache.get(key)
+            if tile is None:
+                tile = self._decoded(row, column)
+                if self.cached and tile is not None and tile.nbytes <= cache.maxsize:
+                    with _cache_lock:
+                        cache[key] = tile
+        return tile
+
+    def _decoded(self, row: int, column: int) -> Rgb | None:
         try:
-            tile = self.decode(row, column)
+            return self.decode(row, column)
         except (UnreadableError, MemoryError):
             raise
         except Exception as error:  # Each codec has exceptions of its own.
             raise UnreadableError(str(error)) from error
-        if self.cached and tile is not None and tile.nbytes <= cache.maxsize:
-            with _cache_lock:
-                cache[key] = tile
-        return tile
 
     def tiles_in(self, left: int, top: int, right: int, bottom: int) -> Iterator[tuple[int, int]]:
         """The row and column of each tile that a box touches."""
@@ -89,8 +100,11 @@ class Level:
     def read(self, left: int, top: int, right: int, bottom: int) -> Rgb:
         """The pixels of a box that lies inside the level."""
         pixels = np.empty((bottom - top, right - left, 3), np.uint8)
-        for row, column in self.tiles_in(left, top, right, bottom):
-            self.paste(pixels, left, top, row, column)
+        tiles, each = (
+            self.tiles_in(left, top, right, bottom),
+            map_together if self.parallel else map,
+        )
+        list(each(lambda tile: self.paste(pixels, left, top, *tile), tiles))
         return pixels
 
     @cached_property
@@ -110,4 +124,4 @@ class Level:
             bottom = min(top + 2 * TILE_PX, self.height)
             return np.asarray(Image.fromarray(self.read(left, top, right, bottom)).reduce(2))
 
-        return Level(*size, tile_width, TILE_PX, decode, downsample)
+        return Level(*size, tile_width, TILE_PX, decode, downsample, parallel=self.parallel)

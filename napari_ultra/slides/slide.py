@@ -98,7 +98,23 @@ class Slide:
                 f"{self.name}: {um_per_px:g} µm per pixel is not between {MIN_UM_PER_PX:g} and "
                 f"{MAX_UM_PER_PX:g}. A 20x scan has about 0.5, and a 40x scan about 0.25."
             )
-        return replace(self, typed_um_per_px=float(um_per_px))
+        typed = replace(self, typed_um_per_px=float(um_per_px))
+        vars(typed).update(vars(self) | vars(typed))  # Nothing that was read depends on the size.
+        return typed
+
+    def preload(self) -> "Slide":
+        """Read all that a window asks of a slide before it shows one. Call it from a worker."""
+        _ = self.fingerprint, self._not_brightfield, self.icon
+        return self
+
+    @property
+    def is_preloaded(self) -> bool:
+        return "icon" in vars(self)
+
+    @cached_property
+    def icon(self) -> Rgb:
+        """All of the smallest of `display_levels`, which is 256 px or less."""
+        return self.display_levels[-1][:]
 
     def require_scorable(self) -> None:
         """Raise, with the reason, unless a score of this slide would mean something."""

@@ -1,35 +1,37 @@
 """Slides, outlines, results, cases and studies, by drag and drop and by File > Open.
 
-What only a workspace needs is imported late, so that a first slide opens quickly.
+Nearly everything is imported late and in a thread, so that a first slide opens without a pause.
 """
 
+import threading
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import napari
 from napari.utils.notifications import show_error
+from qtpy.QtCore import QTimer
 
 from napari_ultra.core.errors import UltraError
-from napari_ultra.gui.viewer.slide_layer import METADATA_KEY, LayerData, slide_layer_data
-from napari_ultra.gui.viewer.window import show_dock, show_scale_bar
+from napari_ultra.gui.viewer.window import canvas_widget, show_dock, show_scale_bar
 from napari_ultra.gui.widgets.messages import explain
-from napari_ultra.slides import is_outline_file, is_slide, open_scenes
+from napari_ultra.gui.widgets.waiting import CancelledError, patiently
 
 Reader = Callable[[str], list[Any]]
 # Tells napari that the file was dealt with, and that there is no layer to add.
 _NO_LAYERS = [(None,)]
+_POLL_MS = 50
 
 
 def get_reader(path: str | list[str]) -> Reader | None:
     """None for a file that is some other reader's business, and for a stack of files."""
     if not isinstance(path, str):
         return None
-    if is_slide(path) or is_outline_file(path):
-        return _read
-    from napari_ultra.gui.viewer.opening import results_in
-
-    return _read if results_in(Path(path)) else None
+    try:
+        return _read if patiently(f"Opening {Path(path).name}", lambda: _is_ours(path)) else None
+    except CancelledError:
+        return lambda _: _NO_LAYERS
 
 
 def get_case_reader(path: str | list[str]) -> Reader | None:
@@ -44,6 +46,17 @@ def require_viewer() -> napari.Viewer:
     if (viewer := napari.current_viewer()) is None:
         raise UltraError("This needs napari's window. Without one, use the napari-ultra command.")
     return viewer
+
+
+def _is_ours(path: str) -> bool:
+    from napari_ultra.slides import is_outline_file, is_slide
+
+    if is_slide(path) or is_outline_file(path):
+        import_module("napari_ultra.gui.viewer.sharpening")
+        return True
+    from napari_ultra.gui.viewer.opening import results_in
+
+    return bool(results_in(Path(path)))
 
 
 def _dock_reader(name: str) -> Reader:
@@ -67,12 +80,16 @@ def _read(path: str) -> list[Any]:
         return _NO_LAYERS
 
 
-def _layers(viewer: napari.Viewer | None, path: Path) -> list[LayerData]:
-    slides = open_scenes(path) if is_slide(path) else []
-    layers = [slide_layer_data(s) for s in sorted(slides, key=lambda s: s.width_px * s.height_px)]
+def _layers(viewer: napari.Viewer | None, path: Path) -> list[Any]:
+    from napari_ultra.gui.viewer.reading import read_slides
+    from napari_ultra.gui.viewer.slide_layer import METADATA_KEY, slide_layer_data
+
+    slides = read_slides(path)
+    layers = [slide_layer_data(slide) for slide in slides]
     if len(layers) == 1 and not (viewer and any(METADATA_KEY in e.metadata for e in viewer.layers)):
         if viewer is not None:
             show_scale_bar(viewer)
+            _follow_first_slide(viewer)
         return layers
     if layers and viewer is None:
         return layers
@@ -85,3 +102,24 @@ def _layers(viewer: napari.Viewer | None, path: Path) -> list[LayerData]:
         return []
     workspace.lend_units(layers[-1][1]["units"])
     return layers
+
+
+def _follow_first_slide(viewer: napari.Viewer) -> None:
+    """Its picture comes first, and then the workspace, which brings the overview and the keys."""
+    from napari_ultra.gui.viewer.sharpening import sharpener_of
+
+    module, sharpener = "napari_ultra.gui.viewer.workspace", sharpener_of(viewer)
+    loading = threading.Thread(target=import_module, args=(module,))
+    timer = QTimer(canvas_widget(viewer))
+
+    def go_on() -> None:
+        if sharpener.is_loading or loading.is_alive():
+            return
+        if loading.ident is None:
+            loading.start()
+        else:
+            timer.deleteLater()
+            import_module(module).workspace_of(viewer)
+
+    timer.timeout.connect(go_on)
+    timer.start(_POLL_MS)

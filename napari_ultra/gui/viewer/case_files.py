@@ -13,12 +13,12 @@ from napari_ultra.case.document import DropsWorkError
 from napari_ultra.core.errors import UltraError
 from napari_ultra.gui.viewer.autosave import Autosave
 from napari_ultra.gui.viewer.quitting import ask_before_quitting
+from napari_ultra.gui.viewer.reading import read_case
 from napari_ultra.gui.viewer.scorer import Scorer
 from napari_ultra.gui.viewer.stage import Stage
 from napari_ultra.gui.viewer.window import canvas_widget
 from napari_ultra.gui.widgets.controls import Answer, ask, ask_save_path, confirm
 from napari_ultra.gui.widgets.messages import explain
-from napari_ultra.progress import finish
 
 
 class CaseFiles:
@@ -53,7 +53,7 @@ class CaseFiles:
     def open(self, path: Path, is_autosave: bool = False) -> None:
         """Nothing is closed until the file has been read."""
         if self._may_close():
-            finish(self._document.open(path, as_copy=is_autosave))
+            self._document.take_opened(read_case(path), path, as_copy=is_autosave)
             if is_autosave:
                 self._autosave.adopt(path)
 

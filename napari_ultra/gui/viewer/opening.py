@@ -7,16 +7,16 @@ from npe2 import PluginManager
 
 from napari_ultra.core.errors import UltraError
 from napari_ultra.gui.viewer.outline_layer import require_editable
+from napari_ultra.gui.viewer.reading import read_slides
 from napari_ultra.gui.viewer.window import PLUGIN, canvas_widget, show_dock
 from napari_ultra.gui.viewer.workspace import Workspace
 from napari_ultra.gui.widgets.controls import confirm
+from napari_ultra.gui.widgets.waiting import patiently
 from napari_ultra.scoring import ScoreMap, is_result, load_result, result_slide_path
 from napari_ultra.slides import (
     Outline,
     Slide,
     is_outline_file,
-    is_slide,
-    open_scenes,
     read_outlines,
     reopen_slide,
 )
@@ -32,20 +32,22 @@ def results_in(path: Path) -> list[Path]:
 def open_path(workspace: Workspace, path: Path) -> None:
     """Open anything that the plugin can, without napari's question about which reader to use."""
     readers = PluginManager.instance().iter_compatible_readers(str(path))
-    results = [] if is_slide(path) else results_in(path)
     if path.is_file() and any(reader.command in _READ_BY_DOCKS for reader in readers):
         workspace.viewer.open(str(path), plugin=PLUGIN)
-    elif len(results) > 1:  # They may be many patients', and a case is one's.
+        return
+    slides = read_slides(path)
+    results = [] if slides else results_in(path)
+    if len(results) > 1:  # They may be many patients', and a case is one's.
         raise UltraError(
             f"{path.name} holds the results of {len(results):,} slides. Open one slide's folder "
             "from inside it."
         )
-    elif results:
+    if results:
         _open_result(workspace, results[0])
-    elif is_outline_file(path):
+    elif not slides and is_outline_file(path):
         _open_outlines(workspace, path)
     else:  # This says what is wrong with anything else.
-        for slide in sorted(open_scenes(path), key=lambda each: each.width_px * each.height_px):
+        for slide in slides or read_slides(path, whatever=True):
             workspace.open(slide)
 
 
@@ -71,7 +73,7 @@ def _add_outlines(workspace: Workspace, key: str, outlines: list[Outline]) -> bo
 
 
 def _open_result(workspace: Workspace, path: Path) -> None:
-    score_map = load_result(path)
+    score_map = patiently(f"Opening {path.name}", lambda: load_result(path))
     require_editable(score_map.outlines)
     slide, key = _slide_of_result(workspace, path, score_map), score_map.slide.fingerprint
     show_dock(workspace.viewer, "Cellularity")
@@ -103,7 +105,9 @@ def _slide_of_result(workspace: Workspace, path: Path, score_map: ScoreMap) -> S
     if section is not None and section.slide is not None:
         slide = section.slide
     elif recorded is not None and recorded.exists():
-        slide = reopen_slide(recorded, record.fingerprint)
+        slide = patiently(
+            f"Opening {record.name}", lambda: reopen_slide(recorded, record.fingerprint).preload()
+        )
     else:
         raise UltraError(
             f"{record.name} is no longer where it was scored. Open that slide, then this result."
@@ -113,4 +117,6 @@ def _slide_of_result(workspace: Workspace, path: Path, score_map: ScoreMap) -> S
             f"{recorded} is not the slide that was scored, though it has its name. "
             "Open the right slide, then this result."
         )
-    return replace(slide, typed_um_per_px=record.spacing_um[0] if record.pixel_size_typed else None)
+    if record.pixel_size_typed:
+        return slide.with_pixel_size(record.spacing_um[0])
+    return replace(slide, typed_um_per_px=None) if slide.pixel_size_typed else slide

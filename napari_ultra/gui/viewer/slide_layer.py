@@ -22,6 +22,12 @@ class Opened:
 
     slide: Slide
     is_sample: bool = False
+    finest_name: str | None = None  # dask's, of the array that the layer was given.
+
+    def is_shown_by(self, layer: Layer) -> bool:
+        """Whether a layer has this slide's levels, and not pixels that the user put there."""
+        name = getattr(layer.data[0], "name", "") if getattr(layer, "multiscale", False) else ""
+        return name == self.finest_name
 
 
 def slide_layer_data(slide: Slide) -> LayerData:
@@ -33,7 +39,7 @@ def slide_layer_data(slide: Slide) -> LayerData:
         "contrast_limits": (0, 255),
         "interpolation2d": "linear",
         "cache": False,  # The slide has a bounded cache; napari's takes a quarter of the memory.
-        "metadata": {METADATA_KEY: Opened(slide)},
+        "metadata": {METADATA_KEY: Opened(slide, finest_name=levels[0].name)},
         **calibration(slide),
     }
     return levels if len(levels) > 1 else levels[0], settings, "image"

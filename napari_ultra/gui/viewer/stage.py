@@ -19,6 +19,7 @@ from napari_ultra.case.section import Section
 from napari_ultra.core.errors import UltraError
 from napari_ultra.gui.viewer import slide_layer, window
 from napari_ultra.gui.viewer.keys import Keys
+from napari_ultra.gui.viewer.sharpening import sharpener_of
 from napari_ultra.gui.viewer.slide_layer import METADATA_KEY, Opened, apply_settings
 from napari_ultra.scoring import Tile
 from napari_ultra.slides import Slide
@@ -55,6 +56,7 @@ class Stage:
         self._is_arranging = False
         self.has_window = True  # A run can outlast it, and then there is nothing to draw on.
         window.canvas_widget(viewer).destroyed.connect(lambda: setattr(self, "has_window", False))
+        self.sharpener = sharpener_of(viewer)
         document.changed.connect(self._draw)
         viewer.layers.events.inserted.connect(self._on_inserted, position="last")
         # Later: napari may be part of the way through removing several layers.
@@ -181,7 +183,10 @@ class Stage:
         drawn = {self.key_of(layer) for layer in self._layers}
         added = [key for key in slides if key not in drawn]
         for key in added:
-            layer = Layer.create(*slide_layer.slide_layer_data(slides[key]))
+            data, settings, _ = slide_layer.slide_layer_data(slides[key])
+            layer = Image(data, visible=False, **settings)  # A visible one reads at once.
+            self.sharpener.follow(layer)
+            layer.visible = True
             self.lend_units(layer.units)
             self._follow(layer, slides[key])
             self.viewer.add_layer(layer)

@@ -16,6 +16,7 @@ from napari_ultra.gui.widgets.controls import WARNING_STYLE, button, label, lay_
 from napari_ultra.gui.widgets.libraries import keep_triton_from_loading
 from napari_ultra.gui.widgets.messages import explain
 from napari_ultra.progress import Progress, Result, Work
+from napari_ultra.slides.streaming import give_way
 
 _POLL_MS = 100
 _NICENESS = 10
@@ -55,6 +56,7 @@ class Task(threading.Thread, Generic[Result]):
             with closing(self._work):
                 while not self.cancelled.is_set() and threading.main_thread().is_alive():
                     self.progress = next(self._work)
+                    give_way()
         except StopIteration as stop:
             self.stop = stop
         except Exception as error:

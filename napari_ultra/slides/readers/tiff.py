@@ -146,7 +146,6 @@ def _keep_open(levels: list[Planes]) -> None:
     """The planes of an OME-TIFF may lie in other files, which tifffile has closed again."""
     for tiff in {page.parent for planes in levels for page in planes.pages if page is not None}:
         tiff.filehandle.open()
-        tiff.filehandle.set_lock(True)
         weakref.finalize(tiff, tiff.filehandle.close)
 
 

@@ -1,16 +1,19 @@
 """Decode the tiles or strips of TIFF pages, with nothing between file and codec."""
 
 import math
+import os
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffFrame, TiffPage
 
 from napari_ultra.slides.errors import UnreadableError
-from napari_ultra.slides.level import CACHE_BYTES, Level, Rgb
+from napari_ultra.slides.level import CACHE_BYTES, Decoder, Level, Rgb
 from napari_ultra.slides.readers.codecs import (
     END_OF_IMAGE,
     START_OF_JPEG,
@@ -54,7 +57,7 @@ class Planes:
         sizes = self.header.imagewidth, self.header.imagelength, self._tile_width, self._tile_height
         if 3 * self._tile_width * self._tile_height > CACHE_BYTES / 4:
             # A few such pieces would empty the shared cache, and be decoded over and over.
-            return Level(*sizes, lru_cache(4)(decode), cached=False)
+            return Level(*sizes, _one_at_a_time(lru_cache(4)(decode)), cached=False)
         halved = partial(decode, factor=2) if self._is_jpeg and self.header.is_tiled else None
         return Level(*sizes, decode, decode_halved=halved)
 
@@ -142,11 +145,28 @@ def has_whole_jpegs(page: TiffPage) -> bool:
     return data.startswith(START_OF_JPEG) and END_OF_IMAGE in data
 
 
+def _one_at_a_time(decode: Decoder) -> Decoder:
+    """For pieces so large that many threads, with one each, would fill the memory."""
+    lock = threading.Lock()
+
+    def locked(row: int, column: int) -> Rgb | None:
+        with lock:
+            return decode(row, column)
+
+    return locked
+
+
 def _read(page: TiffPage | TiffFrame, offset: int, count: int) -> bytes:
+    """Threads share no position in the file, so none waits for another's read."""
     file = page.parent.filehandle
-    with file.lock:
-        file.seek(offset)
-        data = file.read(min(count, file.size))
+    if offset + count > file.size:
+        raise UnreadableError("the file ends too soon")
+    if hasattr(os, "pread"):
+        data = os.pread(file.fileno(), count, offset)
+    else:  # Windows, where a file that is open cannot be moved or replaced.
+        with Path(file.path).open("rb", buffering=0) as own:
+            own.seek(offset)
+            data = own.read(count)
     if len(data) < count:
         raise UnreadableError("the file ends too soon")
     return data

@@ -1,0 +1,37 @@
+"""Open files while the window goes on drawing. A slide comes back with no read left to wait for."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from napari_ultra.gui.widgets.waiting import patiently
+from napari_ultra.progress import finish
+from napari_ultra.slides import Slide, is_slide, open_scenes
+
+if TYPE_CHECKING:
+    from napari_ultra.case.finding import Search
+
+
+def read_slides(path: Path, *, whatever: bool = False) -> list[Slide]:
+    """A file's scenes, the largest last. What is no slide has none, or with `whatever` raises."""
+
+    def read() -> list[Slide]:
+        scenes = open_scenes(path) if whatever or is_slide(path) else []
+        return [s.preload() for s in sorted(scenes, key=lambda s: s.width_px * s.height_px)]
+
+    return patiently(f"Opening {path.name}", read)
+
+
+def read_case(path: Path) -> "Search":
+    """A case with those of its slides that can be found, for `CaseDocument.take_opened`."""
+    # Late, since a first slide opens without them.
+    from napari_ultra.case.case_file import load_case
+    from napari_ultra.case.finding import find_slides
+
+    def read() -> "Search":
+        search = finish(find_slides(load_case(path), path.absolute().parent))
+        for section in search.case.sections:
+            if section.slide is not None:
+                section.slide.preload()
+        return search
+
+    return patiently(f"Opening {path.name}", read)
