@@ -246,6 +246,16 @@ def test_any_commands_can_be_saved_reopened_undone_and_redone(slides, finder):
                 assert len({outline.id for outline in section.outlines}) == len(section.outlines)
 
     run_state_machine_as_test(Machine, settings=settings(max_examples=30, stateful_step_count=25))
+    walk = Machine()  # Any edit to this test changes the draws, and some miss these commands.
+    walk.begin(True)
+    walk.open_slide(1, True)
+    walk.move(1, "join")
+    for kind in ("corrected", "benign", "carcinoma"):
+        walk.judge(0, (0, 0), kind)
+    walk.lay_out(0, ("add_ruler", [(0, 0), (30, 40)]))
+    walk.save()
+    walk.undo(True)
+    walk.teardown()
     assert done >= {"open", "join", "close_slides", "resize", "outline", "score", "enter", "accept"}
     assert done >= {"corrected", "benign", "carcinoma"}
 
