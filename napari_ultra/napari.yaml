@@ -33,6 +33,9 @@ contributions:
     - id: napari-ultra.mil
       title: MIL stability
       python_name: napari_ultra.gui.docks.mil.dock:MilDock
+    - id: napari-ultra.teach
+      title: Teach with outlines
+      python_name: napari_ultra.gui.docks.teach.dock:TeachDock
     - id: napari-ultra.read_study
       title: Open a MIL study
       python_name: napari_ultra.gui.plugin.reader:get_study_reader
@@ -124,6 +127,8 @@ contributions:
       display_name: Case
     - command: napari-ultra.mil
       display_name: MIL stability
+    - command: napari-ultra.teach
+      display_name: Teach
   menus:
     napari/layers/measure:
       - command: napari-ultra.cellularity

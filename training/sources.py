@@ -47,7 +47,7 @@ def load_fields(data: Path) -> list[Field]:
     """Everything in H&E that may be trained on, artefacts included."""
     training, looked_at = data / "training", pd.read_csv(QUADRANTS, index_col="file")
     return [
-        *_brca_m2c(training / "brca_m2c"),
+        *brca_m2c(training / "brca_m2c"),
         *_bcss(training / "bcss"),
         *_brecahad(training / "brecahad"),
         *_tumour_free(data, looked_at),
@@ -76,8 +76,8 @@ def load_other_laboratory(data: Path) -> list[Field]:
     return fields
 
 
-def _brca_m2c(folder: Path) -> Iterator[Field]:
-    for path in sorted(folder.glob("*.jpg")):
+def brca_m2c(folder: Path, pattern: str = "*.jpg") -> Iterator[Field]:
+    for path in sorted(folder.glob(pattern)):
         picture, dots = _read(path), np.loadtxt(path.with_suffix(".txt"), ndmin=2)
         mask = Derivation().mask(dots[:, :2], dots[:, 2] == 2, picture.shape[:2], UM_PER_PX)
         _, site, patient, *_ = path.name.split("-")

@@ -30,18 +30,18 @@ _BED_WORDS = {"tumour bed", "tumor bed", "bed"}
 
 def is_bed(outline: Outline) -> bool:
     """By its class or, if it has none, by its name, such as `tumor_bed 2`."""
-    return _words(outline) in _BED_WORDS
+    return words_of(outline) in _BED_WORDS
 
 
 def is_dcis(outline: Outline) -> bool:
-    return _words(outline) in _DCIS_WORDS
+    return words_of(outline) in _DCIS_WORDS
 
 
 def is_scar(outline: Outline) -> bool:
-    return _words(outline) == SCAR_CLASS.casefold()
+    return words_of(outline) == SCAR_CLASS.casefold()
 
 
-def _words(outline: Outline) -> str:
+def words_of(outline: Outline) -> str:
     words = (outline.class_name or outline.name).casefold().replace("_", " ").replace("-", " ")
     return " ".join(words.split()).strip(" ()0123456789")
 

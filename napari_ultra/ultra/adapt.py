@@ -16,14 +16,11 @@ from napari_ultra.model.readout import target_distributions
 from napari_ultra.progress import Progress, Work
 from napari_ultra.ultra.calibration import LEAST_TILES, calibrate
 from napari_ultra.ultra.labels import read_labels
+from napari_ultra.ultra.lessons import CARCINOMA_SHARES, LEAST_EPITHELIUM
 from napari_ultra.ultra.patches import patients_of, read_patches
 
 _FOLDS = 5
 _BATCH_TILES = 32
-# With less epithelium than this, a tile's label says nothing of its kind.
-_LEAST_EPITHELIUM = 0.01
-# A label between these shares of the tile's epithelium goes from "benign" to "carcinoma".
-_CARCINOMA_SHARES = (0.0, 0.3)
 # The old scale counts as this many tiles, so that a few labels move it little.
 _GAIN_PRIOR_TILES = 10
 
@@ -128,9 +125,9 @@ def taught_by_labels(model: Model, features: np.ndarray, tc: np.ndarray) -> Mode
     """Take labels (n,) as answers about the epithelium, and carcinoma's as the scale of scores."""
     findings = model.predict(features).findings
     assert findings is not None
-    telling = findings.epithelium >= _LEAST_EPITHELIUM
+    telling = findings.epithelium >= LEAST_EPITHELIUM
     epithelium, labels = findings.epithelium[telling], tc[telling]
-    answers = ramp(labels / epithelium, *_CARCINOMA_SHARES)
+    answers = ramp(labels / epithelium, *CARCINOMA_SHARES)
     taught, gain = model.taught(features[telling], answers), model.weights["taught.gain"]
     if (whole := answers == 1).any():
         trust = whole.sum() / (whole.sum() + _GAIN_PRIOR_TILES)

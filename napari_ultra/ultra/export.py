@@ -146,3 +146,23 @@ def _stated_ranges(model: Model, graph: onnx.ModelProto) -> Overrides:
         name: [{"rmin": np.float32(low), "rmax": np.float32(high)}]
         for name, (low, high) in ranges.items()
     }
+
+
+def requantised(model: Model, original: Model) -> bytes:
+    """The int8 graph of a network that was refitted from `original`'s, with that one's ranges.
+
+    One laboratory's tiles would give ranges that clip on other tissue.
+    """
+    stored = onnx.load_from_string(original.graphs["int8"]).graph.initializer
+    values = {each.name: onnx.numpy_helper.to_array(each) for each in stored if not each.dims}
+    graph = _exported(model, fold=True)
+    ranges: Overrides = {
+        name: [{part: values[f"{name}_{part}"] for part in ("scale", "zero_point")}]
+        for node in graph.graph.node
+        for name in node.output
+        if f"{name}_scale" in values
+    }
+    if not ranges:
+        raise UltraError(f"{original.name} was exported by another torch. Teach a built-in model.")
+    noise = np.random.default_rng(0).integers(256, size=(1, 64, 64, 3), dtype=np.uint8)
+    return quantised(graph, noise, ranges)

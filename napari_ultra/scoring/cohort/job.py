@@ -172,18 +172,23 @@ def _outlines(path: Path, scan: Scan, slide: Slide) -> tuple[Outline, ...]:
     return tuple(read_outlines(path, slide))
 
 
-def _outline_file(folder: Path, scan: Scan) -> Path:
+def outline_files(folder: Path, scan: Scan) -> list[Path]:
+    """The files of outlines in `folder` that are named after the scan."""
     marks = [f".scene-{scan.scene}"] * bool(scan.scene) + [""] * (not scan.has_siblings)
     stems = (scan.path.stem, scan.path.name, scan.path.stem.removesuffix(".ome"))
     names = {
         "".join(parts).casefold()
         for parts in product(stems, marks, ("", ".regions"), OUTLINE_SUFFIXES)
     }
-    found = [p for p in folder.iterdir() if p.name.casefold() in names and is_outline_file(p)]
-    if len(found) != 1:
+    return [p for p in folder.iterdir() if p.name.casefold() in names and is_outline_file(p)]
+
+
+def _outline_file(folder: Path, scan: Scan) -> Path:
+    if len(found := outline_files(folder, scan)) != 1:
         raise UltraError(
             f"{folder}: it has {len(found)} outline files for {scan.name}. "
-            f"Keep exactly one, named like {stems[-1]}{marks[0]}.geojson."
+            f"Keep exactly one, named like {scan.path.stem.removesuffix('.ome')}"
+            f"{f'.scene-{scan.scene}' if scan.scene else ''}.geojson."
         )
     return found[0]
 

@@ -1,0 +1,40 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_ultra.cli._scoring import Device, EachImageAPatient
+from napari_ultra.cli._terminal import console, run_with_progress
+from napari_ultra.core.errors import UltraError
+from napari_ultra.core.files import readable
+
+
+def teach(
+    paths: Annotated[
+        list[Path],
+        typer.Argument(help="Saved cases, slides with outlines beside them, or folders of either."),
+    ],
+    out: Annotated[Path, typer.Option(help="The new model folder.")],
+    original: Annotated[
+        str, typer.Option("--from", help="The model to teach: a folder, 'shipped' or 'fast'.")
+    ] = "shipped",
+    um_per_px: Annotated[
+        float | None, typer.Option(help="The pixel size of slides that are in no case.")
+    ] = None,
+    each_image_a_patient: EachImageAPatient = False,
+    device: Device = "auto",
+) -> None:
+    """Teach a model with classed outlines and verdicts, and keep it if it errs less."""
+    from napari_ultra.case.lessons import teach_from
+    from napari_ultra.model.folder import load_model
+
+    model = load_model(original)
+    work = teach_from(model, paths, out, None, um_per_px, each_image_a_patient, device)
+    taught = run_with_progress(work)
+    typer.echo(taught.text)
+    if taught.model is None:
+        raise UltraError(
+            f"The taught model is no better, so it was not saved. Keep using {model.name}, or "
+            "outline more of what it gets wrong, in more patients."
+        )
+    console.print(readable(f"The model is in {out}."))
