@@ -75,7 +75,7 @@ class Model:
     def predict(self, features: np.ndarray) -> Prediction:
         """Score n tiles from what `Runtime.embed` gave for them."""
         if self.finds_epithelium:
-            return read_findings(self.description, self.weights, self._classifier, features)
+            return read_findings(self.description, self._readout, self._classifier, features)
         return read_heads(self.description, self.weights, features)
 
     def taught(self, features: np.ndarray, is_carcinoma: np.ndarray) -> "Model":
@@ -100,6 +100,12 @@ class Model:
         # Hashing the network again would take longer than the fit.
         vars(model)["backbone_fingerprint"] = self.backbone_fingerprint
         return model
+
+    @cached_property
+    def _readout(self) -> dict[str, np.ndarray]:
+        """`layers.product` would otherwise widen the largest matrices again for every tile."""
+        largest = "familiar.whitening", "quality.hidden.weight"
+        return self.weights | {name: self.weights[name].astype(np.float64) for name in largest}
 
     @cached_property
     def _classifier(self) -> Classifier:

@@ -33,7 +33,9 @@ class Backbone(ResNet):
         """(n, y, x, RGB) on the 0 to 255 scale -> each layer's (n, channels, y, x), the first at
         a quarter of the tile's resolution and the last at a 32nd.
         """
-        pixels = (tiles.to(self.pixel_mean.dtype) - self.pixel_mean) / self.pixel_std
+        # As whole rows: ONNX Runtime takes ten times as long over three values at a time.
+        mean, std = (one.repeat(tiles.shape[2], 1) for one in (self.pixel_mean, self.pixel_std))
+        pixels = (tiles.to(mean.dtype) - mean) / std
         values = self.conv1(pixels.contiguous().permute(0, 3, 1, 2))
         maps = [self.maxpool(self.relu(self.bn1(values)))]
         for layer in (self.layer1, self.layer2, self.layer3, self.layer4):
