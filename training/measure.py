@@ -4,6 +4,7 @@ Run: python -m training.measure DATA [--model DIR]
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,8 @@ from PIL import Image, ImageFilter
 from skimage.color import hed2rgb, rgb2hed
 from sklearn.metrics import roc_auc_score
 
+from napari_ultra.model.features import Features
 from napari_ultra.model.folder import load_model
-from napari_ultra.model.model import Model
 from napari_ultra.model.outputs import Prediction
 from napari_ultra.scoring import Runtime, load_runtime
 from napari_ultra.scoring.screening import MAX_OTHER_STAIN
@@ -21,13 +22,13 @@ from napari_ultra.ultra import metrics
 from napari_ultra.ultra.augment import recompress
 from napari_ultra.ultra.evaluation import Comparison, evaluate
 from training.folds import split
+from training.other_laboratory import other_laboratory
 from training.settings import Settings
 from training.shipped import calibrated, middle_tile
 from training.sources import UM_PER_PX, Field, load_fields, load_other_laboratory, load_other_stains
 
 Figures = dict[str, str]
 _TILES = Settings()
-_ANSWERS, _DRAWS = 30, 40
 
 
 def shift_stain(haematoxylin: float, eosin: float) -> Callable[[np.ndarray], np.ndarray]:
@@ -109,25 +110,17 @@ def by_source(fields: Sequence[Field], seen: Prediction) -> Figures:
     return figures
 
 
-def after_teaching(fields: Sequence[Field], model: Model, seen: Prediction) -> Figures:
-    """Half of each kind's patients give the answers, and the others are measured."""
-    carcinoma = np.array([field.kind == "carcinoma" for field in fields])
-    patients, rng = np.array([field.patient for field in fields]), np.random.default_rng(0)
-    draws = []
-    for _ in range(_DRAWS):
-        halves = [rng.permutation(np.unique(patients[carcinoma == one])) for one in (False, True)]
-        teaching = np.isin(patients, np.concatenate([half[: len(half) // 2] for half in halves]))
-        pools = [np.flatnonzero(teaching & (carcinoma == one)) for one in (False, True)]
-        rows = np.concatenate([rng.choice(pool, _ANSWERS, replace=False) for pool in pools])
-        after = model.taught(seen.features[rows], carcinoma[rows]).predict(seen.features).tc
-        benign, tumour = ~teaching & ~carcinoma, ~teaching & carcinoma
-        auc = roc_auc_score(carcinoma[~teaching], after[~teaching])
-        draws.append([auc, *(after[own].sum() / seen.tc[own].sum() for own in (benign, tumour))])
-    names = "AUC of TC", "False alarms left", "Tumour kept"
+def stopped(tiles: np.ndarray, seen: Prediction, runtime: Runtime) -> Figures:
+    """What the whole model says of the tiles that the gate stopped."""
+    own = Features.of(seen.features).stopped
+    if not own.any():
+        return {"Stopped by the gate": f"0 of {len(own)}"}
+    whole = replace(runtime, gate=None).predict(tiles[own])
+    lost = (whole.tc >= 0.02).sum()
     return {
-        f"{name} after {_ANSWERS} + {_ANSWERS}": f"{values.mean():.3f} "
-        f"({values.min():.2f} to {values.max():.2f} over {_DRAWS} draws)"
-        for name, values in zip(names, np.transpose(draws), strict=True)
+        "Stopped by the gate": f"{own.sum()} of {len(own)}",
+        "Of those at 2% or more": f"{lost} of {lost + (seen.tc >= 0.02).sum()}",
+        "Highest score that was stopped": _per_cent([whole.tc.max()]),
     }
 
 
@@ -157,12 +150,11 @@ def main(data: Path, model: Path | None = None) -> None:
     _, fields = split(load_fields(data), "test")
     tumours = [f for f in fields if f.source == "brca_m2c" and f.kind == "carcinoma"]
     _print("Hospital A7", dotted(tumours, runtime, data))
-    _print("The test fold", by_source(fields, runtime.predict(tiles_of(fields))))
+    seen = runtime.predict(tiles := tiles_of(fields))
+    _print("The test fold", by_source(fields, seen) | stopped(tiles, seen, runtime))
     _, stains = split(load_other_stains(data), "test")
     _print("Other stains", by_source(stains, runtime.predict(tiles_of(stains))))
-    other = load_other_laboratory(data)
-    seen = runtime.predict(tiles_of(other))
-    _print("BreaKHis", by_source(other, seen) | after_teaching(other, runtime.model, seen))
+    _print("BreaKHis", other_laboratory(load_other_laboratory(data), runtime))
 
 
 if __name__ == "__main__":

@@ -1,13 +1,28 @@
 """What public data say of benign against carcinoma, before a laboratory has answered."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
+from napari_ultra.model.carcinoma import crowding
 from napari_ultra.model.features import TISSUE_WIDTH, Features
+from training.balance import KINDS
 from training.keeping import Arrays
+from training.sources import Field
 
 _LEAST_EPITHELIUM = 0.03
 _INVERSE_PENALTY = 0.003
+
+
+def fit_crowding(fields: Sequence[Field]) -> Arrays:
+    """The weight of much epithelium, from the breast alone: a benign pancreas is full of it."""
+    breast = [f for f in fields if f.source != "atlas" and f.kind in KINDS]
+    crowded = crowding(np.array([[field.mask.mean()] for field in breast]))
+    linear = LogisticRegression(C=10, class_weight="balanced")
+    return {
+        "carcinoma.crowding": linear.fit(crowded, [f.kind == "carcinoma" for f in breast]).coef_[0]
+    }
 
 
 def fit_prior(examples: Arrays) -> Arrays:

@@ -12,7 +12,13 @@ import numpy as np
 import typer
 
 from napari_ultra.cli._terminal import run_with_progress
-from napari_ultra.model.description import Architecture, Calibration, Description, Training
+from napari_ultra.model.description import (
+    Architecture,
+    Calibration,
+    Description,
+    LearntSlide,
+    Training,
+)
 from napari_ultra.model.devices import choose_device
 from napari_ultra.model.features import Features, row_width
 from napari_ultra.model.filling import mirror_filled
@@ -21,6 +27,7 @@ from napari_ultra.model.model import Model
 from napari_ultra.model.quality import judge_quality
 from napari_ultra.progress import Work
 from napari_ultra.scoring import load_runtime
+from napari_ultra.slides import open_slide
 from napari_ultra.ultra.assembly import RANGE_TILES
 from napari_ultra.ultra.calibration import calibrate
 from napari_ultra.ultra.embedders import EpitheliumFinder, later_layers
@@ -35,7 +42,7 @@ from training.gate import train_gate
 from training.heads import draw_examples, fit_heads
 from training.keeping import Arrays, kept
 from training.mosaics import Mosaics, at_scale
-from training.prior import fit_prior
+from training.prior import fit_crowding, fit_prior
 from training.quality import draw_edges, draw_spoiled, fit_quality
 from training.settings import Settings
 from training.sources import Field, load_fields, load_other_stains
@@ -49,7 +56,7 @@ def train_shipped(data: Path, run: Path, settings: Settings, fold: str = "test")
     known, left_out = split(load_fields(data), fold)
     stains, _ = split(load_other_stains(data), fold)
     segmenter, mosaics = yield from train_segmenter(known, settings, run, choose_device())
-    model = _network_alone(segmenter.cpu(), mosaics)
+    model = _network_alone(segmenter.cpu(), mosaics, _ucsb_images(data, known))
     runtime, architecture = load_runtime(model, "cpu"), model.description.architecture
 
     masked = [field for field in mosaics.fields if field.source in _MASKED]
@@ -60,7 +67,7 @@ def train_shipped(data: Path, run: Path, settings: Settings, fold: str = "test")
 
     quick = load_runtime(model.with_one_branch(), "cpu")
     work = draw_examples(quick, mosaics, settings.prior_tiles, mosaic_share=0, island_share=0)
-    weights |= fit_prior((yield from kept(run / "kinds.npz", work)))
+    weights |= fit_prior((yield from kept(run / "kinds.npz", work))) | fit_crowding(mosaics.fields)
 
     spoiled = yield from kept(run / "spoiled.npz", draw_spoiled(known, stains, settings))
     edges = yield from kept(run / "edges.npz", draw_edges(known, settings))
@@ -87,7 +94,20 @@ def middle_tile(field: Field, settings: Settings) -> np.ndarray:
     return mirror_filled(pixels[top : top + side, left : left + side], side)
 
 
-def _network_alone(segmenter: Segmenter, mosaics: Mosaics) -> Model:
+def _ucsb_images(data: Path, fields: Sequence[Field]) -> tuple[LearntSlide, ...]:
+    """MIL is often tried on these, and a study must say that its features have seen them."""
+    paths = [data / "ucsb_breast" / f"{f.name}.jpg" for f in fields if f.source == "ucsb"]
+    return tuple(
+        LearntSlide(
+            name=s.name, fingerprint=s.fingerprint, boxes_px=((0, 0, s.width_px, s.height_px),)
+        )
+        for s in map(open_slide, paths)
+    )
+
+
+def _network_alone(
+    segmenter: Segmenter, mosaics: Mosaics, learnt: tuple[LearntSlide, ...]
+) -> Model:
     """A model that can embed tiles, and no more."""
     settings = mosaics.settings
     network = EpitheliumFinder(settings.backbone)
@@ -102,7 +122,9 @@ def _network_alone(segmenter: Segmenter, mosaics: Mosaics) -> Model:
         um_per_px=settings.um_per_px,
         levelled=True,
         architecture=Architecture(backbone=settings.backbone),
-        training=Training(steps=steps, images=len(mosaics.fields), details=details),
+        training=Training(
+            steps=steps, images=len(mosaics.fields), details=details, learnt_from=learnt
+        ),
         calibration=Calibration(scale=1, tiles=0),
         outputs=("branches", "general", "masks"),
     )

@@ -23,6 +23,13 @@ _NEWTON_STEPS = 12
 # The chances between which the score, and each end of its interval, goes from none of the
 # epithelium to all of it.
 _COUNTED, _COUNTED_LOW, _COUNTED_HIGH = (0.25, 0.6), (0.7, 0.9), (0.02, 0.06)
+# Benign breast seldom fills more of a tile than this with epithelium.
+_CROWDED_FROM = 0.35
+
+
+def crowding(epithelium: np.ndarray) -> np.ndarray:
+    """Much epithelium speaks for carcinoma. Little says nothing: treatment leaves little."""
+    return (epithelium - _CROWDED_FROM).clip(0)
 
 
 class Belief(NamedTuple):
@@ -43,7 +50,7 @@ class Classifier:
         self._points = standardised(weights, "carcinoma", taught.general)
         fewer = min(answers.sum(), (1 - answers).sum())
         self._broad = _BROAD_VARIANCE * min(1, fewer / _ANSWERS_OF_EACH_KIND)
-        prior = self._prior(self._points, taught.guess, unfamiliarity)
+        prior = self._prior(self._points, taught, unfamiliarity)
         kernel = self._kernel(self._distances(self._points))
         correction = self._pull = np.zeros(len(answers))
         for _ in range(_NEWTON_STEPS):
@@ -56,10 +63,7 @@ class Classifier:
 
     def __call__(self, features: Features, unfamiliarity: np.ndarray) -> Belief:
         points = standardised(self._weights, "carcinoma", features.general)
-        prior, distances = (
-            self._prior(points, features.guess, unfamiliarity),
-            self._distances(points),
-        )
+        prior, distances = self._prior(points, features, unfamiliarity), self._distances(points)
         correction = product(self._kernel(distances), self._pull[None])[:, 0]
         # Nothing is known of the kind of whatever a stopped tile holds.
         before, chance = logistic(np.array([prior, prior + correction]) * ~features.stopped)
@@ -76,11 +80,12 @@ class Classifier:
         return Belief(chance, ramp(chance, *_COUNTED), low, high)
 
     def _prior(
-        self, points: np.ndarray, guess: np.ndarray, unfamiliarity: np.ndarray
+        self, points: np.ndarray, features: Features, unfamiliarity: np.ndarray
     ) -> np.ndarray:
-        """Less is assumed of tissue that is less familiar."""
-        logits = linear(self._weights, "carcinoma.prior", np.column_stack([points, guess]))[:, 0]
-        return logits / np.maximum(unfamiliarity, 1)
+        """Less is assumed from the look of tissue that is less familiar."""
+        look = linear(self._weights, "carcinoma.prior", np.column_stack([points, features.guess]))
+        crowded = self._weights.get("carcinoma.crowding", 0) * crowding(features.likely)
+        return look[:, 0] / np.maximum(unfamiliarity, 1) + crowded
 
     def _distances(self, points: np.ndarray) -> np.ndarray:
         squares = np.square(points).sum(axis=1)[:, None] + np.square(self._points).sum(axis=1)

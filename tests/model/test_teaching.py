@@ -24,6 +24,7 @@ def unsure(model):
     weights = {name: v for name, v in model.weights.items() if not name.startswith("backbone.")}
     weights |= {name: 0 * weights[name] for name in ("familiar.whitening", "carcinoma.prior.bias")}
     weights |= {
+        "carcinoma.crowding": np.zeros(1, np.float32),
         "carcinoma.mean": np.full(GENERAL_WIDTH, 8, np.float32),
         "carcinoma.deviation": np.ones(GENERAL_WIDTH, np.float32),
         "carcinoma.prior.weight": np.eye(GENERAL_WIDTH + 1, dtype=np.float32)[-1:],
@@ -47,6 +48,12 @@ def test_tc_is_the_epithelium_or_none_of_it_and_in_doubt_the_interval_spans_both
     assert 0.1 < tumour.tc_low < tumour.tc < tumour.tc_high
     assert (doubtful.tc_low, doubtful.tc_high) == (0, tumour.tc_high)
     assert benign.tc == benign.tc_high == 0
+
+
+def test_much_epithelium_speaks_for_carcinoma_and_little_does_not_speak_against_it(unsure):
+    model = replace(unsure, weights=unsure.weights | {"carcinoma.crowding": np.array([10.0])})
+    tiles = np.concatenate([rows(TUMOUR, 1, area, guess=-1) for area in (0.02, 0.3, 0.65)])
+    assert model.predict(tiles).findings.carcinoma == pytest.approx(expit([-1, -1, 2]), abs=0.002)
 
 
 def test_without_epithelium_the_score_is_exactly_0(unsure):
