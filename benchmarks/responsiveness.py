@@ -1,95 +1,196 @@
-"""Time how long napari's window goes without answering while a slide is scored.
+"""Time how long napari's window goes without answering, with slides on a slow network share.
 
-    python benchmarks/responsiveness.py [SLIDE]
+    python benchmarks/responsiveness.py [SLIDE ...]
 
 A timer asks for the interface's thread every 5 ms, and a stall is the time between two answers.
-Scoring is watched from the click on Whole slide: left alone, with a tile selected each second, and
-with a jump each second to a tile at full resolution. Without SLIDE, the synthetic sample is scored.
-With no graphics card, a stall includes drawing the canvas in software.
+Each read of a slide's file that Python makes waits 100 ms first, so give it TIFF or SVS files. The
+last one is worked on; without any, that is the synthetic sample. With no graphics card, a stall
+includes drawing the canvas in software.
 """
 
 import argparse
+import builtins
+import io
+import itertools
+import os
+import tempfile
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from _measuring import print_table
-from qtpy.QtCore import QEventLoop, Qt, QTimer
+from qtpy.QtCore import QEventLoop, QPointF, Qt, QTimer
 
 from napari_ultra.gui.app import open_viewer
+from napari_ultra.gui.viewer.camera import centre_on, magnify, pan
+from napari_ultra.gui.viewer.opening import open_path
 from napari_ultra.gui.viewer.window import canvas_widget, show_dock
+from napari_ultra.gui.viewer.workspace import workspace_of
 from napari_ultra.slides.sample import sample_slide_path
 
 TICK_MS = 5
 LIMIT_MS = 100
-WATCH_S = 15
+WATCH_S = 6
 
 
-def stalls_ms(
-    seconds: float, action: Callable[[], object], goes_on: Callable[[], bool] = lambda: True
-) -> np.ndarray:
-    loop, timer, ticks = QEventLoop(), QTimer(), [time.perf_counter()]
+class Share:
+    """Makes each read of some files wait, and counts those that the interface's thread makes."""
 
-    def tick() -> None:
-        ticks.append(time.perf_counter())
-        if ticks[-1] - ticks[0] > seconds or not goes_on():
-            loop.quit()
+    def __init__(self, paths: Sequence[Path], delay_s: float) -> None:
+        self.blocking_reads = 0
+        files, real_open, real_pread = [path.stat() for path in paths], io.open, os.pread
 
-    timer.setTimerType(Qt.TimerType.PreciseTimer)
-    timer.timeout.connect(tick)
-    timer.start(TICK_MS)
-    action()
-    loop.exec()
-    timer.stop()
-    return np.diff(ticks) * 1000
+        def wait() -> None:
+            self.blocking_reads += threading.current_thread() is threading.main_thread()
+            time.sleep(delay_s)
+
+        class SlowFile(io.FileIO):
+            def readinto(self, buffer):
+                wait()
+                return super().readinto(buffer)
+
+            def readall(self):
+                wait()
+                return super().readall()
+
+        def is_shared(file: object) -> bool:
+            is_file = isinstance(file, (str, Path)) and Path(file).is_file()
+            return is_file and any(os.path.samestat(Path(file).stat(), each) for each in files)
+
+        def slow_open(file, mode="r", *words, **options):
+            if mode == "rb" and is_shared(file):
+                return io.BufferedReader(SlowFile(file))
+            return real_open(file, mode, *words, **options)
+
+        def slow_pread(*words):
+            wait()
+            return real_pread(*words)
+
+        builtins.open = io.open = slow_open
+        os.pread = slow_pread
+
+
+class Watch:
+    def __init__(self, workspace, share: Share, clock: Callable[[], float]) -> None:
+        self._workspace, self._share, self._clock = workspace, share, clock
+        self.rows: list[list[object]] = []
+
+    def __call__(
+        self,
+        name: str,
+        first: Callable[[], object] = lambda: None,
+        every: tuple[int, Callable[[], object]] | None = None,
+        seconds: float = WATCH_S,
+    ) -> None:
+        """Do `first`, then watch for `seconds`, with an action `every` so many ms."""
+        loop, ticker, repeater = QEventLoop(), QTimer(), QTimer()
+        ticks, blurred, reads = [self._clock()], [], self._share.blocking_reads
+
+        def tick() -> None:
+            ticks.append(self._clock())
+            blurred.append((self._workspace.sharpener.is_loading, time.perf_counter()))
+
+        def begin() -> None:
+            first()
+            QTimer.singleShot(round(1000 * seconds), loop.quit)
+            if every is not None:
+                repeater.timeout.connect(every[1])
+                repeater.start(every[0])
+
+        ticker.setTimerType(Qt.TimerType.PreciseTimer)
+        ticker.timeout.connect(tick)
+        ticker.start(TICK_MS)
+        QTimer.singleShot(0, begin)
+        loop.exec()
+        ticker.stop()
+        repeater.stop()
+        tick()
+        stalls_ms = 1000 * np.diff(ticks)
+        runs = [list(run) for was, run in itertools.groupby(blurred, lambda b: b[0]) if was]
+        waits_s = [run[-1][1] - run[0][1] for run in runs]
+        self.rows.append(
+            [
+                name,
+                f"{stalls_ms.max():.0f} ms",
+                (stalls_ms > LIMIT_MS).sum(),
+                self._share.blocking_reads - reads,
+                f"{np.median(waits_s):.1f} s" if waits_s else "",
+            ]
+        )
+
+
+def measure(
+    paths: Sequence[Path], read_ms: float, clock: Callable[[], float]
+) -> list[list[object]]:
+    viewer = open_viewer()
+    viewer.window.resize(1366, 768)
+    workspace = workspace_of(viewer)
+    watch = Watch(workspace, Share(paths, read_ms / 1000), clock)
+    dock = show_dock(viewer, "Cellularity")
+    watch("Starting", seconds=2)
+    watch.rows.clear()
+
+    for path in paths:
+        watch(f"Opening {path.name}", partial(open_path, workspace, path), seconds=2)
+    watch("One redraw, for comparison", canvas_widget(viewer).update, seconds=0.5)
+    slide = workspace.current.slide
+    # The darkest places of the slide, so that there is tissue to read.
+    rows, cols = np.unravel_index(np.argsort(slide.icon[..., 1], None)[:400], slide.icon.shape[:2])
+    places = np.column_stack([cols, rows]) * slide.width_px / slide.icon.shape[1]
+    random, turns = np.random.default_rng(0), itertools.count()
+
+    def go_close() -> None:
+        centre_on(workspace, QPointF(*random.choice(places)))
+        magnify(workspace, 20)
+
+    def drag() -> None:
+        angle = next(turns) / 40
+        pan(workspace, 0.03 * np.cos(angle), 0.03 * np.sin(angle))
+
+    def zoom() -> None:
+        magnify(workspace, (2, 10, 40, 5, 20)[next(turns) % 5])
+
+    def jump() -> None:
+        if (score_map := workspace.current.score_map) and score_map.curves:
+            tiles = list(score_map.curves)
+            workspace.go_to_tile(workspace.key, tiles[random.integers(len(tiles))])
+            workspace.tile_chosen.emit()
+
+    def score() -> None:
+        workspace.fit()
+        dock.score(())
+
+    watch("Dragging at 20x", go_close, (16, drag), seconds=4)
+    watch("Changing the objective", go_close, (800, zoom), seconds=4)
+    watch("Scoring", score, seconds=10)
+    watch("Scoring, and dragging at 20x", go_close, (16, drag), seconds=4)
+    watch("Scoring, and jumping to tiles", every=(800, jump))
+    if not workspace.scorer.busy:
+        print("The slide was scored before the last row ended. Use a larger one.")
+    watch("Stopping", dock.tasks.cancel, seconds=2)
+    watch("Jumping to tiles", every=(800, jump))
+    workspace.document.new()
+    viewer.close()
+    return watch.rows
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("slide", type=Path, nargs="?")
-    viewer = open_viewer([parser.parse_args().slide or sample_slide_path()])
-    viewer.window.resize(1366, 768)
-    dock = show_dock(viewer, "Cellularity")
-    workspace = dock.workspace
-    stalls_ms(5, lambda: None)  # About as long as it takes to look at the slide.
-
-    def is_scoring() -> bool:
-        return dock.tasks.busy
-
-    def select_newest_tile() -> None:
-        if (score_map := workspace.current.score_map) and score_map.curves:
-            workspace.select_tile(list(score_map.curves)[-1])
-            workspace.tile_chosen.emit()
-
-    def jump_to_newest_tile() -> None:
-        if (score_map := workspace.current.score_map) and score_map.curves:
-            workspace.go_to(score_map.grid.polygon(*list(score_map.curves)[-1]), share=0.45)
-
-    def while_scoring(each_second: Callable[[], object]) -> np.ndarray:
-        clicks = QTimer()
-        clicks.timeout.connect(each_second)
-        clicks.start(1000)
-        watched_ms = stalls_ms(WATCH_S, lambda: dock.score(()), is_scoring)
-        clicks.stop()
-        stalls_ms(WATCH_S, dock.tasks.cancel, is_scoring)
-        workspace.undo()  # The scoring.
-        stalls_ms(1, lambda: None)
-        return watched_ms
-
-    watched = {
-        "Idle, with one redraw": stalls_ms(1, canvas_widget(viewer).update),
-        "Scoring": while_scoring(lambda: None),
-        "Scoring, and selecting tiles": while_scoring(select_newest_tile),
-        "Scoring, and jumping to tiles": while_scoring(jump_to_newest_tile),
-    }
-    viewer.close()
-
-    rows = [
-        [name, f"{ms.max():.0f} ms", (ms > LIMIT_MS).sum(), f"{ms.sum() / 1000:.0f} s"]
-        for name, ms in watched.items()
-    ]
-    print_table(["While", "Longest stall", f"Stalls over {LIMIT_MS} ms", "Watched for"], rows)
+    parser.add_argument("slides", type=Path, nargs="*")
+    parser.add_argument("--read-ms", type=float, default=100)
+    parser.add_argument("--cpu-time", action="store_true", help="for a machine that is busy")
+    options = parser.parse_args()
+    paths = options.slides or [sample_slide_path()]
+    with tempfile.TemporaryDirectory() as folder:  # No score is remembered, and no case kept.
+        for name in ("SETTINGS", "CACHE", "AUTOSAVE"):
+            os.environ[f"NAPARI_ULTRA_{name}"] = str(Path(folder, name))
+        clock = time.thread_time if options.cpu_time else time.perf_counter
+        rows = measure(paths, options.read_ms, clock)
+    header = "While", "Longest stall", f"Over {LIMIT_MS} ms", "Reads that block", "Sharp after"
+    print_table(header, rows)
 
 
 if __name__ == "__main__":

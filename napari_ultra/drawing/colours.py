@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import Colormap, LinearSegmentedColormap, to_rgba
+from scipy import ndimage
 
 from napari_ultra.scoring import Mask, ScoreMap, TileState
 from napari_ultra.scoring.regions import has_region
@@ -16,6 +17,7 @@ EXCLUSION_COLOUR = "#d55e00"
 # Green is the one colour that H&E lacks.
 MASK_COLOUR = "#00e650"
 OVERLAY_OPACITY = 0.65
+BORDER_COLOUR, BORDER_KEY = "#5f6f78", "Scored area"
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,9 @@ class ColourScale:
     colormap: str | tuple[str, ...]  # matplotlib's name for it, or colours to blend
     ticks: tuple[float, ...]
     tick_format: str = "{:.0%}"
-    # On a slide, the lowest values are this opaque, so that tissue with nothing to flag is seen.
-    faintest: float = 1.0
+    fades_in: bool = (
+        False  # On a slide 0 is then clear, so that tissue with nothing to flag is seen.
+    )
 
     @property
     def labels(self) -> list[str]:
@@ -43,7 +46,7 @@ class ColourScale:
         """`rgba`, fading in over the lowest third of the bar."""
         places = np.interp(np.nan_to_num(values), self.ticks, self._tick_places)
         colours = self.rgba(values)
-        colours[..., 3] = colours[..., 3] * np.interp(places, (0, 1 / 3), (self.faintest, 1))
+        colours[..., 3] = colours[..., 3] * np.interp(places, (0, 1 / 3), (not self.fades_in, 1))
         return colours
 
     def bar(self, steps: int = 256) -> np.ndarray:
@@ -66,13 +69,13 @@ CELLULARITY = ColourScale(
     "Tumour cellularity",
     ("#fff06a", "#b5e05a", "#4cc47c", "#14a0a8", "#1673c2", "#1f41a3", "#0a1650"),
     (0, 0.05, 0.1, 0.2, 0.4, 0.7, 1),
-    faintest=0.35,
+    fades_in=True,
 )
 UNCERTAINTY = ColourScale(
     "Width of the 90% interval",
     ("#fff06a", "#fec44f", "#fb9a29", "#dd620c", "#9e3a03", "#4d1c03"),
     (0, 0.1, 0.2, 0.4, 0.6, 1),
-    faintest=0.35,
+    fades_in=True,
 )
 
 _STATE_KEYS = {
@@ -87,19 +90,46 @@ def map_colours(
 ) -> tuple[np.ndarray, list[tuple[str, str]]]:
     """Each tile's RGBA on `CELLULARITY` or `UNCERTAINTY`, and a (colour, meaning) for other states.
 
-    Pending tiles are clear. So is glass, except inside an outline, where it counts as 0.
+    Pending tiles are clear, and so is 0. Draw `scored_border` too, to tell them apart.
     """
     values = score_map.tc if scale == CELLULARITY else score_map.tc_high - score_map.tc_low
-    shown = score_map.state == TileState.SCORED
-    if has_region(score_map.outlines):
-        outlined = score_map.asked_mm2(score_map.outlines) > 0
-        shown |= outlined & (score_map.state == TileState.EMPTY)
-    colours, keys = scale.over_tissue(np.where(shown, values, np.nan)), []
+    colours, keys = scale.over_tissue(np.where(_counted(score_map), values, np.nan)), []
     for state, (colour, meaning) in _STATE_KEYS.items():
         if (tiles := score_map.state == state).any():
             colours[tiles] = rgba_of(colour)
             keys.append((colour, meaning))
     return colours, keys
+
+
+def scored_border(score_map: ScoreMap) -> np.ndarray:
+    """The edge of the scored area, as (n, 2 ends, x and y) in level-0 pixels.
+
+    Glass is within it only where it counts as 0, or is enclosed. A pending tile never is.
+    """
+    state = score_map.state
+    inside = _counted(score_map) | np.isin(state, list(_STATE_KEYS))
+    inside = ndimage.binary_fill_holes(inside) & (state != TileState.PENDING)
+    x, y = score_map.grid.x_edges_px, score_map.grid.y_edges_px
+    (row, left, right), (col, top, bottom) = _edge_runs(inside), _edge_runs(inside.T)
+    across = np.column_stack([x[left], y[row], x[right], y[row]])
+    down = np.column_stack([x[col], y[top], x[col], y[bottom]])
+    return np.vstack([across, down]).reshape(-1, 2, 2)
+
+
+def _edge_runs(inside: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The row, first column and end of each stretch of edge between two rows."""
+    is_edge = np.diff(np.pad(inside, 1), axis=0)
+    rows, columns = np.nonzero(np.diff(is_edge, axis=1))
+    return rows[::2], columns[::2], columns[1::2]
+
+
+def _counted(score_map: ScoreMap) -> np.ndarray:
+    """The scored tiles, and glass inside an outline, where it counts as 0."""
+    counted = score_map.state == TileState.SCORED
+    if has_region(score_map.outlines):
+        outlined = score_map.asked_mm2(score_map.outlines) > 0
+        counted |= outlined & (score_map.state == TileState.EMPTY)
+    return counted
 
 
 def mask_colours(mask: Mask) -> np.ndarray:

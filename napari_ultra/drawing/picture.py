@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import shapely
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
@@ -16,12 +17,15 @@ from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 from napari_ultra.core.files import atomic_path
 from napari_ultra.drawing.colours import (
+    BORDER_COLOUR,
+    BORDER_KEY,
     CELLULARITY,
     OUTLINE_COLOUR,
     OVERLAY_OPACITY,
     ColourScale,
     map_colours,
     outline_colour,
+    scored_border,
 )
 from napari_ultra.drawing.names import NAME_PT, names_with_room
 from napari_ultra.scoring import ScoreMap
@@ -46,6 +50,7 @@ class Cells:
     scale: ColourScale
     keys: Sequence[tuple[str, str]]  # (colour, meaning) of cells that hold no value
     source: str  # What worked them out. Not the slide's name, which can identify a patient.
+    border: np.ndarray | None = None  # See `scored_border`.
 
 
 def map_figure(
@@ -59,7 +64,8 @@ def map_figure(
     if scale is not None:
         colours, keys = map_colours(score_map, scale)
         source = f"Model {score_map.model.name}. Not for diagnosis."
-        cells = Cells(colours, (grid.tile_width_px, grid.tile_height_px), scale, keys, source)
+        cell_px = grid.tile_width_px, grid.tile_height_px
+        cells = Cells(colours, cell_px, scale, keys, source, scored_border(score_map))
     window_px = window_px or (0, 0, grid.width_px, grid.height_px)
     return _figure(slide, window_px, grid.spacing_um, score_map.outlines, cells)
 
@@ -98,6 +104,8 @@ def _figure(
         extent = (0, cols * cells.cell_px[0], rows * cells.cell_px[1], 0)
         opacity = 1 if slide is None else OVERLAY_OPACITY
         axes.imshow(cells.colours, extent=extent, interpolation="nearest", alpha=opacity)
+        if cells.border is not None:
+            axes.add_collection(border_lines(cells.border))
         _draw_foot(figure, cells, foot, opacity)
     _draw_outlines(axes, outlines)
     _name_outlines(axes, outlines, 96 * min(_SLIDE_INCHES / width_px, tall / aspect / height_px))
@@ -152,10 +160,17 @@ def _draw_foot(figure: Figure, cells: Cells, foot: float, opacity: float) -> Non
     bar = figure.add_axes((0.25, foot * 0.48, 0.5, foot * 0.16), facecolor="white")
     draw_colour_bar(bar, cells.scale, opacity)
     bar.set_xlabel(cells.source, labelpad=4, **_INK)
-    if cells.keys:
-        patches = [Patch(color=colour, alpha=opacity, label=text) for colour, text in cells.keys]
+    patches = [Patch(color=colour, alpha=opacity, label=text) for colour, text in cells.keys]
+    if cells.border is not None:
+        patches.append(Patch(fill=False, color=BORDER_COLOUR, label=BORDER_KEY))
+    if patches:
         style = {"frameon": False, "fontsize": 8, "labelcolor": OUTLINE_COLOUR}
         bar.legend(handles=patches, loc="center left", bbox_to_anchor=(1.05, 0.5), **style)
+
+
+def border_lines(border: np.ndarray) -> LineCollection:
+    """`scored_border`, to add to axes."""
+    return LineCollection(list(border), colors=BORDER_COLOUR, linewidths=0.6)
 
 
 def draw_scale_bar(axes: Axes, width_px: float, um_per_px: float) -> None:

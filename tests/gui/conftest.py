@@ -3,7 +3,7 @@ import gc
 import numpy as np
 import pytest
 from qtpy.QtCore import QEvent, QPointF, Qt
-from qtpy.QtGui import QMouseEvent
+from qtpy.QtGui import QImage, QMouseEvent
 from qtpy.QtWidgets import QAbstractButton, QApplication, QFileDialog, QMessageBox
 
 from napari_ultra.case import scoring
@@ -226,6 +226,20 @@ class User:
         picture, ratio = self.rendered(), self.canvas.devicePixelRatioF()
         x, y = (np.array([self.on_canvas(point) for point in points_px]) * ratio).astype(int).T
         return picture[y, x]
+
+    def painted(self, sheet):
+        """Where a clear sheet over the canvas has ink: bool (y, x)."""
+        image = QImage(sheet.size(), QImage.Format.Format_RGBA8888)
+        image.fill(0)
+        if sheet.isVisible():
+            sheet.render(image, flags=sheet.RenderFlag.DrawChildren)
+        pixels = np.frombuffer(image.constBits().asstring(image.sizeInBytes()), np.uint8)
+        return pixels.reshape(sheet.height(), sheet.width(), 4)[..., 3] > 0
+
+    def around(self, on_canvas, point_px, reach):
+        """The part of a picture of the canvas that is within `reach` of a point of the slide."""
+        x, y = map(round, self.on_canvas(point_px))
+        return on_canvas[y - reach : y + reach + 1, x - reach : x + reach + 1]
 
     def settle(self):
         for _ in range(3):

@@ -8,7 +8,7 @@ from napari.layers import Image
 from napari_ultra.drawing.colours import CELLULARITY, UNCERTAINTY, ColourScale
 from napari_ultra.gui.viewer.overlay import GridOverlay
 from napari_ultra.scoring import TileState, new_score_map
-from napari_ultra.slides import Outline, slide_from_arrays
+from napari_ultra.slides import slide_from_arrays
 from tests.gui.planted import PLANTED, centre, over, planted_pixels
 
 
@@ -53,22 +53,16 @@ def test_no_state_without_a_score_looks_like_zero(user, workspace, scored_dock):
     np.testing.assert_allclose(
         [zero, one], over(CELLULARITY.bar()[[0, -1]], planted_pixels()[[9, 300], 9]), atol=2
     )
-    assert np.abs(zero - planted_pixels()[9, 9]).max() > 25
-    np.testing.assert_allclose(pending, planted_pixels()[128, 384], atol=2)
+    np.testing.assert_allclose([zero, pending], planted_pixels()[128, [128, 384]], atol=2)
+    marked = user.painted(workspace.display.marks.sheet)
+    assert not user.around(marked, centre(0, 0), 30).any()
+    assert 0 < user.around(marked, centre(0, 1), 30).mean() < 0.1  # Hatched, and still to be seen.
+    assert user.around(marked, (256, 128), 2).any(axis=1).all()  # The border between the two.
     for colour in others:
         assert np.abs(CELLULARITY.bar()[:, :3] - colour).max(axis=1).min() > 40
     legend = workspace.display.overlay.legend
     assert legend.isVisible()
     assert {meaning for _, meaning in legend.keys} == {"Excluded", "Unreadable"}
-
-
-def test_glass_is_coloured_only_where_it_counts(user, workspace, scored_dock):
-    workspace.document.set_outlines(workspace.key, [Outline("bed", shapely.box(20, 20, 700, 740))])
-    scored_dock.opacity.setValue(100)
-    inside, outside = user.colours_at(centre(2, 2), centre(2, 3))
-    np.testing.assert_allclose(
-        [inside, outside], [over(CELLULARITY.bar()[0], 245), [245] * 3], atol=2
-    )
 
 
 def test_the_uncertainty_map_shows_each_intervals_width(user, workspace, scored_dock):
@@ -130,10 +124,11 @@ def test_the_frame_stays_round_the_selected_tile(user, workspace, scored_dock, v
         viewer.scene.camera.zoom *= 0.8
         red, green, _ = np.moveaxis(user.rendered(), -1, 0)
     finally:
-        box = frame.geometry()
+        frame_rows, frame_cols = np.nonzero(user.painted(frame))
         viewer.scene.camera.orientation2d, viewer.dims.order = ("down", "right"), (0, 1)
     rows, cols = np.nonzero((red > 225) & (green < 55))  # Only that tile is planted at 100%.
-    drawn = np.array([cols.min(), rows.min(), cols.max(), rows.max()]) / frame.devicePixelRatioF()
-    assert np.abs(drawn - box.getCoords()).max() <= 4
+    for drawn, framed in ((rows, frame_rows), (cols, frame_cols)):
+        drawn = drawn / frame.devicePixelRatioF()
+        assert np.abs([drawn.min() - framed.min(), drawn.max() - framed.max()]).max() <= 4
     workspace.select_tile(None)
     assert not frame.isVisible()

@@ -18,7 +18,9 @@ from napari_ultra.drawing.colours import (
     OVERLAY_OPACITY,
     map_colours,
     outline_colour,
+    scored_border,
 )
+from napari_ultra.drawing.picture import border_lines
 
 _THUMBNAIL_PX = 500
 _HALO = [withStroke(linewidth=2.2, foreground="white")]
@@ -46,7 +48,7 @@ def specimen_figure(case: Case) -> Figure | None:
     bar.imshow(CELLULARITY.bar()[None], extent=(0, 1, 0, 1), aspect="auto", alpha=OVERLAY_OPACITY)
     bar.set_xticks(np.linspace(0, 1, len(CELLULARITY.ticks)), CELLULARITY.labels)
     bar.set_yticks([])
-    _label(bar, CELLULARITY.title)
+    _label(bar, f"{CELLULARITY.title}, within the dark grey border of the scored area")
     return figure
 
 
@@ -86,6 +88,9 @@ def _draw_slide(axes: Axes, section: Section, label: str) -> Affine2D:
             interpolation="nearest",
         )
         image.set(alpha=OVERLAY_OPACITY, zorder=1)
+        border = border_lines(scored_border(reviewed))
+        border.set_transform(transform)
+        axes.add_collection(border, autolim=False)
     shapes = [(section.image_box, "#aaaaaa")]
     shapes += [(outline.geometry, outline_colour(outline)) for outline in section.outlines]
     for geometry, colour in shapes:

@@ -10,22 +10,21 @@ from napari_ultra.drawing.colours import (
     ColourScale,
     map_colours,
     mask_colours,
-    rgba_of,
 )
+from napari_ultra.gui.viewer.map_marks import MapMarks
 from napari_ultra.gui.viewer.overlay import GridOverlay
 from napari_ultra.gui.viewer.scorer import Scorer
 from napari_ultra.gui.viewer.stage import Stage
 from napari_ultra.gui.viewer.tile_frame import TileFrame
 from napari_ultra.gui.viewer.window import canvas_widget
 from napari_ultra.gui.widgets.controls import single_shot
-from napari_ultra.scoring import Mask, ScoreMap, TileState, carcinoma_mask, new_score_map
+from napari_ultra.scoring import Mask, ScoreMap, carcinoma_mask, new_score_map
 
 # Each stands out from its map.
 _FRAME_COLOURS = {CELLULARITY: "#ff6a00", UNCERTAINTY: "#0057ff"}
 # Nuclei can be made out from about here on, and the mask takes the place of the tiles' colours.
 MASK_UM_PER_SCREEN_PX = 2.0
 _MASK_OPACITY = 0.6  # Times the layer's. The nuclei must show through.
-_PENDING_COLOUR = "#c8c8c8"  # Close up, clear means no carcinoma.
 _PANNING_MS = 60
 
 Window = tuple[float, float, float, float]
@@ -36,11 +35,11 @@ class MapDisplay:
         self._stage, self._scorer = stage, scorer
         self.scale = CELLULARITY
         self.overlay = GridOverlay(stage, "Cellularity map")
-        self.frame = TileFrame(stage)
+        self.frame, self.marks = TileFrame(stage), MapMarks(stage)
         self._wants_front = True
         self._drawn: tuple[ScoreMap | None, Window | None] = None, None
         self._moved = single_shot(self._draw, _PANNING_MS)
-        stage.viewer.scene.camera.events.connect(self._on_camera_moved)
+        stage.view_changed.connect(self._on_view_changed)
         stage.current_changed.connect(self._draw_afresh)
         stage.changed.connect(self._draw)
         stage.document.replaced.connect(self.bring_to_front)
@@ -64,8 +63,8 @@ class MapDisplay:
         else:
             self.overlay.show_blank(grid.shape, (grid.tile_width_px, grid.tile_height_px))
 
-    def _on_camera_moved(self) -> None:
-        if self._drawn[0] is not None and self._drawn[0].masks:
+    def _on_view_changed(self) -> None:
+        if self._drawn[0] is not None and not self._moved.isActive():
             self._moved.start()
 
     def _mask_window(self, score_map: ScoreMap | None) -> Window | None:
@@ -100,9 +99,14 @@ class MapDisplay:
         else:
             self.frame.surround(score_map.grid.polygon(*tile), _FRAME_COLOURS[self.scale])
         window = self._mask_window(score_map)
-        if (score_map, window) == self._drawn and not afresh:
-            return
-        self._drawn = score_map, window
+        if (score_map, window) != self._drawn or afresh:
+            self._drawn = score_map, window
+            self._colour(score_map, window)
+        is_marked = self.overlay.visible and self._stage.is_flat
+        self.marks.show(section if is_marked else None, rings=self.scale == CELLULARITY)
+        self.overlay.legend.explain(self.marks.signs)
+
+    def _colour(self, score_map: ScoreMap | None, window: Window | None) -> None:
         if score_map is None:
             if self.overlay.layer is not None:
                 self.prepare()
@@ -111,7 +115,8 @@ class MapDisplay:
             cell_px = score_map.grid.tile_width_px, score_map.grid.tile_height_px
             to_front, self._wants_front = self._wants_front, False
             if window and (mask := carcinoma_mask(score_map, window)):
-                picture, keys = _close_up(score_map, mask, colours, keys)
+                picture = _close_up(score_map, mask, colours)
+                keys = [(MASK_COLOUR, "Counted as carcinoma"), *keys]
                 self.overlay.show(picture, mask.cell_px, None, keys, to_front, True, mask.corner_px)
             else:
                 self.overlay.show(colours, cell_px, self.scale, keys, to_front, self._scorer.busy)
@@ -123,12 +128,8 @@ class MapDisplay:
         self._stage.changed.emit()
 
 
-def _close_up(
-    score_map: ScoreMap, mask: Mask, colours: np.ndarray, keys: list[tuple[str, str]]
-) -> tuple[np.ndarray, list[tuple[str, str]]]:
-    """The mask as RGBA, where tiles without a value keep a colour; and the legend's keys."""
-    if (pending := score_map.state == TileState.PENDING).any():
-        colours[pending], keys = rgba_of(_PENDING_COLOUR), [*keys, (_PENDING_COLOUR, "Not scored")]
+def _close_up(score_map: ScoreMap, mask: Mask, colours: np.ndarray) -> np.ndarray:
+    """The mask as RGBA, where tiles without a value keep their colour."""
     cols, rows = (
         (round(corner / cell) + np.arange(count)) // score_map.mask_side
         for corner, cell, count in zip(
@@ -137,4 +138,4 @@ def _close_up(
     )
     picture = np.where(mask.known[..., None], mask_colours(mask), colours[np.ix_(rows, cols)])
     picture[..., 3] = picture[..., 3] * _MASK_OPACITY
-    return picture, [(MASK_COLOUR, "Counted as carcinoma"), *keys]
+    return picture

@@ -98,6 +98,7 @@ class GridOverlay(_Decorator):
         self._drawn: object = None  # The shape and cell size on show, if any.
         self._is_blank = True
         stage.viewer.layers.events.removed.connect(self._on_removed)
+        stage.view_changed.connect(self._show_legend)
 
     @property
     def visible(self) -> bool:
@@ -124,7 +125,7 @@ class GridOverlay(_Decorator):
             self.legend.describe(scale, keys)
             if to_front and not self.visible:
                 self.layer.visible = True
-            self.legend.setVisible(self.visible)
+            self._show_legend()
 
     def show_blank(self, shape: tuple[int, int], cell_px: tuple[float, float]) -> None:
         """Lay clear cells ahead of time: napari is slow to add, size and place a layer."""
@@ -191,8 +192,12 @@ class GridOverlay(_Decorator):
     def _on_visible(self) -> None:
         for layer in self._other_grids() if self.visible else ():
             layer.visible = False
-        self.legend.setVisible(self.visible and not self._is_blank)
+        self._show_legend()
         self.visibility_changed.emit()
+
+    def _show_legend(self) -> None:
+        if self._stage.has_window:
+            self.legend.setVisible(self.visible and not (self._is_blank or self._stage.is_bare))
 
     def _on_removed(self, event: Any) -> None:
         if event.value is self._layer:

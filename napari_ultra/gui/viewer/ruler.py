@@ -1,50 +1,160 @@
-"""One line, dragged on the slide, as a length."""
+"""Lengths on the slide. Each line is dragged with the mouse, and stays with the case."""
 
+import math
 from collections.abc import Callable
-from typing import Any
 
-import numpy as np
-from napari.layers import Shapes
-from qtpy.QtCore import QTimer
+from psygnal import Signal
+from qtpy.QtCore import QEvent, QLineF, QObject, QPointF, QRectF, Qt
+from qtpy.QtGui import QColor, QMouseEvent, QPainter, QTransform
 
-from napari_ultra.case.exports.marks import DIAMETER_COLOUR
-from napari_ultra.gui.viewer.overlay import Decoration, fit_line_width
-from napari_ultra.gui.viewer.slide_layer import METADATA_KEY, data_to_world, placement, to_px
+from napari_ultra.case.section import Line, SlideIdentity
 from napari_ultra.gui.viewer.stage import Stage
+from napari_ultra.gui.viewer.tracing import Tracing, pen, to_screen
 from napari_ultra.gui.viewer.window import canvas_widget
 
 # Takes the slide's key and the line's two (x_px, y_px).
-Measured = Callable[[str, list[list[float]]], object]
+Measured = Callable[[str, Line], object]
+
+RULER_COLOUR = "#00564d"
+_SHORTEST_PX = 4  # On the screen. Less is a click, and a second click ends the line.
+_TICK_PX = 5
+_CROSS_PX = 16
+_Type = QEvent.Type
 
 
-class Ruler:
+def length_text(slide: SlideIdentity, line: Line) -> str:
+    """In µm below a millimetre, and in pixels on a slide without a pixel size."""
+    if (um := slide.length_um(line)) is None:
+        return f"{math.dist(*line):,.0f} px"
+    return f"{um / 1000:.3f} mm" if round(um) >= 1000 else f"{um:.{int(um < 100)}f} µm"
+
+
+class Ruler(QObject):
+    changed = Signal()  # `is_out`
+
     def __init__(self, stage: Stage) -> None:
+        self._canvas = canvas_widget(stage.viewer)
+        super().__init__(self._canvas)
         self._stage = stage
-        self._layer: Shapes | None = None
+        self._on_measured: Measured | None = None
+        self._draft: Line | None = None
+        self._shown: tuple[object, ...] = ()
+        self._has_mouse = False  # From a press that was ours until its release.
+        self._cursor = self._canvas.cursor()
+        self.sheet = Tracing(stage, self._paint)
+        self._canvas.installEventFilter(self)
         stage.current_changed.connect(self.put_away)
+        stage.changed.connect(self._redraw)
 
-    def start(self, on_measured: Measured) -> None:
-        """Hand the mouse to the ruler, for one line on the slide on show."""
-        self.put_away()
-        viewer, key, slide_layer = self._stage.viewer, self._stage.key, self._stage.layer
-        assert key is not None and slide_layer is not None
-        metadata = {METADATA_KEY: Decoration()}
-        layer = Shapes(ndim=2, name="Ruler", metadata=metadata, **placement(slide_layer))
-        layer.current_edge_color = DIAMETER_COLOUR
-        viewer.layers.append(layer)
-        fit_line_width(layer, viewer)
-        self._layer, layer.mode = layer, "add_line"
+    @property
+    def is_out(self) -> bool:
+        return self._on_measured is not None
 
-        def on_data(event: Any) -> None:
-            if event.action == "added" and layer.shape_type[-1:] == ["line"]:
-                ends = to_px(slide_layer, data_to_world(layer, np.array(layer.data[-1], float)))
-                QTimer.singleShot(0, self.put_away)  # napari is still handling the drag.
-                on_measured(key, ends.tolist())
+    def start(self, on_measured: Measured | None = None) -> None:
+        """Hand the mouse to the ruler for one line, which by default is only kept."""
+        if not self.is_out:
+            self._cursor = self._canvas.cursor()
+        self._on_measured, self._draft = on_measured or self._stage.document.add_ruler, None
+        self._canvas.setCursor(Qt.CursorShape.CrossCursor)
+        self._canvas.setFocus()
+        self.changed.emit()
 
-        layer.events.data.connect(on_data)
-        canvas_widget(viewer).setFocus()
+    def toggle(self) -> None:
+        (self.put_away if self.is_out else self.start)()
 
     def put_away(self) -> None:
-        layer, self._layer = self._layer, None
-        if layer is not None and layer in self._stage.viewer.layers:
-            self._stage.viewer.layers.remove(layer)
+        if self.is_out and self._stage.has_window:
+            self._on_measured = self._draft = None
+            self._canvas.setCursor(self._cursor)
+            self._redraw()
+            self.changed.emit()
+
+    def cross_of(self, line: Line) -> QRectF:
+        """Where on the canvas a click removes a line."""
+        label = self._label(line, to_screen(self._stage))[0]
+        return label.adjusted(label.width() - _CROSS_PX, 0, 0, 0)
+
+    def eventFilter(self, canvas: QObject | None, event: QEvent | None) -> bool:
+        if not isinstance(event, QMouseEvent) or not self._stage.is_flat:
+            return False
+        at, kind = QPointF(event.pos()), event.type()
+        if kind == _Type.MouseMove:
+            self._stretch(at)
+        elif event.button() != Qt.MouseButton.LeftButton:
+            return False
+        elif kind != _Type.MouseButtonRelease:
+            self._has_mouse = self._press(at)
+        elif self._has_mouse:
+            self._has_mouse = False
+            self._release(at)
+            return True
+        return self._has_mouse
+
+    @property
+    def _lines(self) -> tuple[Line, ...]:
+        section = self._stage.current
+        return section.rulers if section else ()
+
+    def _on_slide(self, at: QPointF) -> tuple[float, float]:
+        point = to_screen(self._stage).inverted()[0].map(at)
+        return point.x(), point.y()
+
+    def _press(self, at: QPointF) -> bool:
+        if self.is_out:
+            self._draft = self._draft or (self._on_slide(at), self._on_slide(at))
+            return True
+        crossed = [line for line in self._lines if self.cross_of(line).contains(at)]
+        if not (crossed and self.sheet.isVisible() and self._stage.key):
+            return False
+        self._stage.document.remove_ruler(self._stage.key, crossed[-1])
+        return True
+
+    def _stretch(self, at: QPointF) -> None:
+        if self._draft is not None:
+            self._draft = self._draft[0], self._on_slide(at)
+            self._redraw()
+
+    def _release(self, at: QPointF) -> None:
+        self._stretch(at)
+        line, take, key = self._draft, self._on_measured, self._stage.key
+        if line and take and key and _drawn(line, to_screen(self._stage)).length() > _SHORTEST_PX:
+            self.put_away()
+            take(key, line)
+
+    def _redraw(self) -> None:
+        if (shown := (*self._lines, *filter(None, [self._draft]))) != self._shown:
+            self._shown = shown
+            self.sheet.redraw(bool(shown))
+
+    def _label(self, line: Line, transform: QTransform) -> tuple[QRectF, str]:
+        """It lies beside the line's middle, and ends with room for the cross."""
+        assert self._stage.current is not None
+        text, drawn = length_text(self._stage.current.identity, line), _drawn(line, transform)
+        metrics = self.sheet.fontMetrics()
+        box = QRectF(0, 0, metrics.horizontalAdvance(text) + 6 + _CROSS_PX, metrics.height() + 2)
+        box.moveBottomLeft(drawn.center() + QPointF(_TICK_PX, -_TICK_PX))
+        if drawn.dx() * drawn.dy() < 0:  # The line rises to the right, and would run under it.
+            box.moveTop(drawn.center().y() + _TICK_PX)
+        return box, text
+
+    def _paint(self, painter: QPainter, transform: QTransform) -> None:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        for line in (*self._lines, *filter(None, [self._draft])):
+            drawn = _drawn(line, transform)
+            if not drawn.length():
+                continue
+            tick = QPointF(drawn.dy(), -drawn.dx()) * (_TICK_PX / drawn.length())
+            strokes = [drawn, *(QLineF(end - tick, end + tick) for end in (drawn.p1(), drawn.p2()))]
+            for ink in (pen("white", 4, 0.8), pen(RULER_COLOUR, 2)):
+                painter.setPen(ink)
+                painter.drawLines(strokes)
+            box, text = self._label(line, transform)
+            painter.fillRect(box, QColor(RULER_COLOUR))
+            painter.setPen(QColor("white"))
+            painter.drawText(box.adjusted(4, 0, 0, 0), Qt.AlignmentFlag.AlignVCenter, text)
+            if line is not self._draft:
+                painter.drawText(self.cross_of(line), Qt.AlignmentFlag.AlignCenter, "×")
+
+
+def _drawn(line: Line, transform: QTransform) -> QLineF:
+    return transform.map(QLineF(*line[0], *line[1]))

@@ -42,6 +42,7 @@ class Stage:
     current_changed = Signal()  # Also when the current slide is moved or gets a pixel size.
     tile_changed = Signal()  # Also when a region is selected in its place.
     tile_chosen = Signal()  # By a click on the slide.
+    view_changed = Signal()  # The camera, the canvas's size, the current slide, or `is_bare`.
     slide_waits = Signal(str)  # The user opened it, and the case takes it only on their word.
 
     def __init__(self, viewer: Viewer, document: CaseDocument) -> None:
@@ -49,6 +50,7 @@ class Stage:
         self.key: str | None = None
         self.tile: Tile | None = None
         self.keys = Keys(viewer, lambda: self.key is not None)
+        self.is_bare = False  # Nothing is to be drawn over the slide.
         self.scored_views: dict[str, Region] = {}
         self._region_id = ""
         self._grid: object = None  # The one that `tile` is of.
@@ -62,6 +64,10 @@ class Stage:
         # Later: napari may be part of the way through removing several layers.
         viewer.layers.events.removed.connect(lambda: QTimer.singleShot(0, self.close_deleted))
         window.on_click(viewer, self._on_click)
+        camera, dims = viewer.scene.camera.events, viewer.dims.events
+        moves = camera.center, camera.zoom, camera.orientation, dims.order, dims.ndisplay
+        for event in (*moves, viewer.canvas.events.size, self.current_changed):
+            event.connect(self._on_view_changed)
 
     @property
     def slides(self) -> list[Section]:
@@ -77,6 +83,12 @@ class Stage:
         """The current slide's."""
         return self.layer_of(self.key)
 
+    @property
+    def is_flat(self) -> bool:
+        """Whether there is a slide on the canvas, in two dimensions, to draw over."""
+        is_shown = self.has_window and self.current is not None and self.layer is not None
+        return is_shown and self.viewer.dims.ndisplay == 2
+
     def layer_of(self, key: str | None) -> Image | None:
         layers = (layer for layer in self._layers if layer in self.viewer.layers)
         return next((layer for layer in layers if self.key_of(layer) == key), None)
@@ -91,7 +103,7 @@ class Stage:
             self._arrange()
             if self.current is not None and self.layer is not None:
                 self.viewer.layers.selection.active = self.layer
-                self.go_to(self.current.image_box, share=0.95)
+                self.fit()
             self.select_tile(None)
 
     def open(self, slide: Slide, *, is_sample: bool = False, looking: bool = False) -> None:
@@ -151,6 +163,18 @@ class Stage:
         self.tile = tile
         self.tile_changed.emit()
         self.changed.emit()
+
+    def fit(self) -> None:
+        """Show all of the current slide."""
+        if self.current is not None:
+            self.go_to(self.current.image_box, share=0.95)
+
+    def show_bare(self, is_bare: bool) -> None:
+        """Draw the slide over every other layer. None of them is changed, so no dock notices."""
+        self.is_bare = is_bare
+        if self.has_window:
+            window.draw_on_top(self.viewer, self.layer if is_bare else None)
+        self.view_changed.emit()
 
     def go_to_tile(self, key: str, tile: Tile) -> None:
         """Show and select a tile of a slide's map, with some of its surroundings."""
@@ -215,6 +239,8 @@ class Stage:
         score_map = self.current and self.current.score_map
         self._grid = score_map and score_map.grid
         self.current_changed.emit()
+        if self.is_bare:  # napari has put the layers in order again.
+            self.show_bare(True)
 
     @contextmanager
     def _arranging(self) -> Iterator[None]:
@@ -235,6 +261,9 @@ class Stage:
         for name in (*slide_layer.PLACEMENT_EVENTS, "visible"):
             layer.events[name].disconnect(self._on_layer_changed)
         return self._layers.pop(layer).slide.fingerprint
+
+    def _on_view_changed(self) -> None:
+        self.view_changed.emit()
 
     def _on_inserted(self, event: Any) -> None:
         self.take(event.value)

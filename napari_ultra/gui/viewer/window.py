@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from napari import Viewer
+from napari.layers import Layer
 from qtpy.QtCore import QSize, Qt
 from qtpy.QtWidgets import QDockWidget, QWidget
 
@@ -70,6 +71,14 @@ def on_click(viewer: Viewer, respond: Callable[[Sequence[float]], None]) -> None
         respond(event.position[-2:])
 
     viewer.mouse_drag_callbacks.append(follow)
+
+
+def draw_on_top(viewer: Viewer, layer: Layer | None) -> None:
+    """Draw a layer last, whatever its place in the list; with None, draw all in order again."""
+    canvas = viewer.window._qt_viewer.canvas
+    canvas._reorder_layers()
+    if layer is not None:
+        canvas.layer_to_visual[layer].order = len(viewer.layers)
 
 
 def show_scale_bar(viewer: Viewer) -> None:

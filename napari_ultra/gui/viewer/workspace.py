@@ -9,7 +9,9 @@ from napari_ultra.case.document import CaseDocument, Step
 from napari_ultra.gui.viewer.ahead import ScoreAhead
 from napari_ultra.gui.viewer.case_files import CaseFiles
 from napari_ultra.gui.viewer.map_display import MapDisplay
+from napari_ultra.gui.viewer.navigation import Navigation
 from napari_ultra.gui.viewer.outlining import Outlining
+from napari_ultra.gui.viewer.ruler import Ruler
 from napari_ultra.gui.viewer.scorer import Scorer
 from napari_ultra.gui.viewer.stage import Stage
 
@@ -29,6 +31,8 @@ class Workspace(Stage):
         self.scorer = Scorer(self)
         self.ahead = ScoreAhead(self, self.scorer)
         self.display = MapDisplay(self, self.scorer)
+        self.ruler = Ruler(self)
+        self.navigation = Navigation(self, self.ruler)
         self.files = CaseFiles(self, self.scorer)
         viewer.layers.events.removed.connect(self._stop_scoring)
         for layer in list(viewer.layers):

@@ -1,14 +1,23 @@
-"""A colour bar that floats over the canvas."""
+"""A colour bar and the meaning of other marks, floating over the canvas."""
 
 from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 from qtpy.QtCore import QRectF, Qt
-from qtpy.QtGui import QColor, QImage, QPainter, QPaintEvent
+from qtpy.QtGui import QBrush, QColor, QImage, QPainter, QPaintEvent, QPen
 from qtpy.QtWidgets import QWidget
 
 from napari_ultra.drawing.colours import ColourScale
 
-_WIDTH, _MARGIN, _BAR = 290, 24, 10
+_WIDTH, _MARGIN, _BAR = 270, 20, 8
+_PADDING, _GAP = 6, 12
+_INK = "#111111"
+
+
+class Sign(NamedTuple):
+    shape: Literal["fill", "box", "ring", "hatch"]
+    colour: str
+    meaning: str
 
 
 class Legend(QWidget):
@@ -18,6 +27,8 @@ class Legend(QWidget):
         super().__init__(canvas)
         self.scale: ColourScale | None = None
         self.keys: Sequence[tuple[str, str]] = ()
+        self.signs: Sequence[Sign] = ()
+        self._placed: list[tuple[Sign, int, int]] = []
         self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         self.move(8, 8)
         self.hide()
@@ -26,33 +37,61 @@ class Legend(QWidget):
         """`keys` are (colour, meaning), for what is not on the scale."""
         if (scale, keys) != (self.scale, self.keys):
             self.scale, self.keys = scale, keys
-            self.ensurePolished()
-            self.resize(_WIDTH, self._keys_top + self.fontMetrics().height() * len(keys) + 4)
-            self.update()
+            self._lay_out()
 
-    @property
-    def _keys_top(self) -> int:
-        return 2 * self.fontMetrics().height() + _BAR + 10 if self.scale else 4
+    def explain(self, signs: Sequence[Sign]) -> None:
+        """The lines that are drawn with the colours."""
+        if signs != self.signs:
+            self.signs = signs
+            self._lay_out()
 
     def paintEvent(self, event: QPaintEvent | None) -> None:
+        with QPainter(self) as painter:
+            painter.fillRect(self.rect(), QColor("white"))
+            painter.setPen(QColor(_INK))
+            painter.drawRect(self.rect().adjusted(0, 0, -1, -1))
+            if self.scale is not None:
+                self._paint_bar(painter, self.scale)
+            for placed in self._placed:
+                self._paint_sign(painter, *placed)
+
+    def _lay_out(self) -> None:
+        self.ensurePolished()
+        metrics, line = self.fontMetrics(), self.fontMetrics().height()
+        x, y = _PADDING, 2 * line + _BAR + 10 if self.scale else 4
+        self._placed, widest = [], _WIDTH if self.scale else 0
+        for sign in (*(Sign("fill", *key) for key in self.keys), *self.signs):
+            width = line + metrics.horizontalAdvance(sign.meaning)
+            if x > _PADDING and x + width > _WIDTH - _PADDING:
+                x, y = _PADDING, y + line
+            self._placed.append((sign, x, y))
+            x, widest = x + width + _GAP, max(widest, x + width + _PADDING)
+        self.resize(widest, y + line * bool(self._placed) + 4)
+        self.update()
+
+    def _paint_sign(self, painter: QPainter, sign: Sign, x: int, y: int) -> None:
+        line, colour = self.fontMetrics().height(), QColor(sign.colour)
+        box = QRectF(x, y + 2, line - 5, line - 5)
+        painter.setPen(QPen(colour, 1.5 if sign.shape == "ring" else 1))
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing, sign.shape == "ring")
+        if sign.shape in ("fill", "hatch"):
+            styles = {"fill": Qt.BrushStyle.SolidPattern, "hatch": Qt.BrushStyle.BDiagPattern}
+            painter.fillRect(box, QBrush(colour, styles[sign.shape]))
+        else:
+            (painter.drawEllipse if sign.shape == "ring" else painter.drawRect)(box)
+        painter.setPen(QColor(_INK))
+        painter.drawText(x + line, y + self.fontMetrics().ascent(), sign.meaning)
+
+    def _paint_bar(self, painter: QPainter, scale: ColourScale) -> None:
         line, width = self.fontMetrics().height(), _WIDTH - 2 * _MARGIN
-        painter, centred = QPainter(self), Qt.AlignmentFlag.AlignHCenter
-        painter.fillRect(self.rect(), QColor("white"))
-        painter.setPen(QColor("#111111"))
-        painter.drawRect(self.rect().adjusted(0, 0, -1, -1))
-        for index, (colour, meaning) in enumerate(self.keys):
-            y = self._keys_top + index * line
-            painter.fillRect(_MARGIN, y + 2, line - 4, line - 4, QColor(colour))
-            painter.drawText(QRectF(_MARGIN + line + 2, y, width, line), meaning)
-        if self.scale is not None:
-            painter.drawText(QRectF(0, 3, _WIDTH, line), centred, self.scale.title)
-            colours, bar = self.scale.bar(), QRectF(_MARGIN, line + 5, width, _BAR)
-            image = QImage(colours.tobytes(), len(colours), 1, QImage.Format.Format_RGBA8888).copy()
-            painter.drawImage(bar, image)
-            painter.drawRect(bar)
-            labels, bottom = self.scale.labels, int(bar.bottom())
-            for index, text in enumerate(labels):
-                x = _MARGIN + round(width * index / (len(labels) - 1))
-                painter.drawLine(x, bottom, x, bottom + 3)
-                painter.drawText(QRectF(x - 30, bottom + 4, 60, line), centred, text)
-        painter.end()
+        centred = Qt.AlignmentFlag.AlignHCenter
+        painter.drawText(QRectF(0, 3, _WIDTH, line), centred, scale.title)
+        colours, bar = scale.bar(), QRectF(_MARGIN, line + 5, width, _BAR)
+        image = QImage(colours.tobytes(), len(colours), 1, QImage.Format.Format_RGBA8888).copy()
+        painter.drawImage(bar, image)
+        painter.drawRect(bar)
+        labels, bottom = scale.labels, int(bar.bottom())
+        for index, text in enumerate(labels):
+            x = _MARGIN + round(width * index / (len(labels) - 1))
+            painter.drawLine(x, bottom, x, bottom + 3)
+            painter.drawText(QRectF(x - 30, bottom + 4, 60, line), centred, text)

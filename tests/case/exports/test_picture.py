@@ -3,7 +3,13 @@ import pytest
 import shapely
 from PIL import Image
 
-from napari_ultra.drawing.colours import CELLULARITY, OVERLAY_OPACITY, UNCERTAINTY, map_colours
+from napari_ultra.drawing.colours import (
+    CELLULARITY,
+    OVERLAY_OPACITY,
+    UNCERTAINTY,
+    map_colours,
+    scored_border,
+)
 from napari_ultra.drawing.picture import map_figure, save_picture, slide_figure
 from napari_ultra.scoring import TileState, new_score_map
 from napari_ultra.slides import Outline, slide_from_arrays
@@ -69,3 +75,24 @@ def test_names_that_would_cover_each_other_give_way_to_the_larger_outlines():
     outlines = [Outline(name, shapely.box(*box)) for name, box in boxes.items()]
     texts = slide_figure(slide, outlines, None).axes[0].texts
     assert [text.get_text() for text in texts] == ["", "bed", "far"]
+
+
+def test_the_border_runs_round_all_that_counts_and_round_no_unscored_tile(model):
+    score_map = new_score_map(slide_from_arrays([planted_pixels()], "planted", 1.0), model)
+    score_map.state[:], score_map.tc[:] = TileState.SCORED, 0
+    score_map.state[2, 2:] = TileState.EMPTY
+
+    def has_border(*left_out):
+        boxes = [shapely.box(256 * c, 256 * r, 256 * c + 256, 256 * r + 256) for r, c in left_out]
+        area = shapely.box(0, 0, 1024, 768).difference(shapely.union_all(boxes))
+        return shapely.multilinestrings(scored_border(score_map)).equals(area.boundary)
+
+    assert has_border((2, 2), (2, 3)) and not map_colours(score_map, CELLULARITY)[0][..., 3].any()
+    score_map.outlines = (Outline("bed", shapely.box(20, 20, 700, 740)),)
+    assert has_border((2, 3))  # Glass counts as 0 inside an outline.
+    score_map.outlines, score_map.state[2, 2], score_map.state[1, 1] = (), 1, TileState.EMPTY
+    assert has_border((2, 3))  # A hole in fat is no edge.
+    score_map.state[1, 1] = TileState.PENDING
+    assert has_border((2, 3), (1, 1))
+    (drawn,) = map_figure(None, score_map).axes[0].collections
+    np.testing.assert_array_equal(drawn.get_segments(), scored_border(score_map))

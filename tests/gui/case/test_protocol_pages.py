@@ -18,7 +18,7 @@ def test_from_the_proposed_bed_to_a_signed_report(worked, user, workspace):
     user.drag((100, 100), (300, 250), (500, 400))
     user.settle()
     assert workspace.document.case.entries.metastasis_mm == pytest.approx(0.5, abs=0.01)
-    assert "Ruler" not in user.viewer.layers and len(workspace.current.outlines) == 2
+    assert len(workspace.current.rulers) == 1 and len(workspace.current.outlines) == 2
 
     worked.turn_to(page)
     qtbot.keyClicks(page.fields["focus_mm"], "12x")

@@ -17,10 +17,10 @@ from napari_ultra.case.assessment import assess
 from napari_ultra.case.case import BreastEffect, Entries, Margin, NodeEffect
 from napari_ultra.case.rcb import MAX_LENGTH_MM, MAX_NODES
 from napari_ultra.case.search import FIELD_UM, SearchField, search_fields, search_text
+from napari_ultra.case.section import Line
 from napari_ultra.case.staging import Extension
 from napari_ultra.case.synoptic import NOT_REPORTED, sign_off_text, synoptic_text
 from napari_ultra.gui.docks.dock import Panel
-from napari_ultra.gui.viewer.ruler import Ruler
 from napari_ultra.gui.viewer.workspace import Workspace
 from napari_ultra.gui.widgets.controls import (
     button,
@@ -78,7 +78,7 @@ _RULED = {
 class StagePage(Panel):
     def __init__(self, workspace: Workspace, tasks: TaskPanel) -> None:
         super().__init__(workspace, tasks)
-        self.ruler, self.search = Ruler(workspace), SearchPanel(workspace, tasks)
+        self.ruler, self.search = workspace.ruler, SearchPanel(workspace, tasks)
         self.fields: dict[str, NumberField] = {}
         self.choosers: dict[str, QComboBox] = {}
         self.reviewer, self.signed = explained(QLineEdit(), "Your name, for the report"), label()
@@ -157,7 +157,7 @@ class StagePage(Panel):
         self.document.enter(**{key: self.choosers[key].itemData(index)})
 
     def _measure(self, key: str) -> None:
-        def take(slide: str, ends_px: list[list[float]]) -> None:
+        def take(slide: str, ends_px: Line) -> None:
             with self.tasks.reporting():
                 self.document.measure(key, slide, ends_px)
 

@@ -1,0 +1,70 @@
+"""Lines and words over the slide that keep their size on the screen.
+
+They are painted on a clear sheet that floats over the canvas: a layer is slow to add and to change.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import shapely
+from qtpy.QtCore import QLineF, QPointF, Qt
+from qtpy.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF, QTransform
+from qtpy.QtWidgets import QWidget
+
+from napari_ultra.gui.viewer.stage import Stage
+from napari_ultra.gui.viewer.window import canvas_widget, world_to_canvas
+
+
+def to_screen(stage: Stage) -> QTransform:
+    """From the current slide's level-0 (x, y) to the canvas widget's."""
+    origin, *ends = world_to_canvas(stage.viewer, stage.to_world([[0, 0], [1, 0], [0, 1]]))
+    return QTransform(*(np.array(ends) - origin).ravel().tolist(), *origin.tolist())
+
+
+def polygon_of(geometry: shapely.Geometry) -> QPolygonF:
+    return QPolygonF([QPointF(x, y) for x, y in shapely.get_coordinates(geometry).tolist()])
+
+
+def lines_of(segments: Any) -> list[QLineF]:
+    """Of (n, 2 ends, x and y)."""
+    return [QLineF(*ends) for ends in np.reshape(segments, (-1, 4)).tolist()]
+
+
+def pen(colour: str, width_px: float = 1, opacity: float = 1) -> QPen:
+    """Its width is on the screen, whatever the painter's transform."""
+    ink = QColor(colour)
+    ink.setAlphaF(opacity)
+    made = QPen(ink, width_px)
+    made.setCosmetic(True)
+    return made
+
+
+class Tracing(QWidget):
+    """`paint` gets a painter on the canvas, and `to_screen`. It is hidden with the bare slide."""
+
+    def __init__(self, stage: Stage, paint: Callable[[QPainter, QTransform], None]) -> None:
+        self._canvas = canvas_widget(stage.viewer)
+        super().__init__(self._canvas)
+        self._stage, self._paint, self._is_wanted = stage, paint, False
+        self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+        self.lower()  # Under the legend and the overview.
+        self.hide()
+        stage.view_changed.connect(self._follow)
+
+    def redraw(self, is_wanted: bool = True) -> None:
+        """A sheet that has nothing on it costs no time if it is not wanted."""
+        self._is_wanted = is_wanted
+        self._follow()
+
+    def paintEvent(self, event: QPaintEvent | None) -> None:
+        if self._stage.is_flat:
+            with QPainter(self) as painter:
+                self._paint(painter, to_screen(self._stage))
+
+    def _follow(self) -> None:
+        stage = self._stage
+        if stage.has_window:
+            self.setVisible(self._is_wanted and stage.is_flat and not stage.is_bare)
+            self.resize(self._canvas.size())
+            self.update()
