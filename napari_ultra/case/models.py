@@ -42,5 +42,5 @@ def load_choice(choice: ModelChoice | None) -> Model:
         cause = str(error)
     raise UltraError(
         f"The case's model, {choice.name}, cannot be loaded. {cause} The case's scores stand; "
-        "to score more, choose a model in the Cellularity dock's Settings."
+        "to score more, choose a model under Settings."
     )

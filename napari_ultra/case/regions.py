@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from napari_ultra.case.section import Section
+from napari_ultra.scoring.regions import outlined_area
 from napari_ultra.slides import Outline
 
 
@@ -32,3 +34,13 @@ def regions_of(outlines: Sequence[Outline], view: Region | None = None) -> list[
     if view is not None:
         regions.append(Region(view.name, (*view.outlines, *exclusions)))
     return regions + [Region(outline.name, (), outline) for outline in exclusions]
+
+
+def area_mm2(section: Section, region: Region) -> float | None:
+    """From the outlines alone. None for tissue, which scoring finds, or without a pixel size."""
+    area = (
+        region.drawn.geometry
+        if region.drawn and region.is_exclusion
+        else outlined_area(region.outlines)
+    )
+    return None if area is None else section.identity.area_mm2(area)

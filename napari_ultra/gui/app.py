@@ -7,11 +7,10 @@ from pathlib import Path
 import napari
 from qtpy.QtWidgets import QApplication
 
-from napari_ultra.gui.docks.cellularity.dock import CellularityDock
+from napari_ultra.gui.docks.slides.dock import SlidesDock
 from napari_ultra.gui.plugin.dropping import DropOpener
-from napari_ultra.gui.viewer.autosave import abandoned_copies
 from napari_ultra.gui.viewer.opening import open_path
-from napari_ultra.gui.viewer.window import PLUGIN, arrange_docks, show_dock
+from napari_ultra.gui.viewer.window import PLUGIN, arrange_docks, show_slides_dock
 from napari_ultra.gui.viewer.workspace import workspace_of
 
 
@@ -27,8 +26,6 @@ def open_viewer(paths: Sequence[Path] = ()) -> napari.Viewer:
         raise
     DropOpener(viewer)
     arrange_docks(viewer)
-    if not paths and abandoned_copies():
-        show_dock(viewer, "Case")  # It offers to recover them.
     QApplication.processEvents()
     if workspace.current is not None:  # Only now has the canvas its size.
         workspace.go_to(workspace.current.image_box, share=0.95)
@@ -38,8 +35,8 @@ def open_viewer(paths: Sequence[Path] = ()) -> napari.Viewer:
 
 def start_demo(viewer: napari.Viewer) -> None:
     viewer.open_sample(PLUGIN, "synthetic")
-    dock = show_dock(viewer, "Cellularity")
-    assert isinstance(dock, CellularityDock)
+    dock = show_slides_dock(viewer)
+    assert isinstance(dock, SlidesDock)
     dock.workspace.select_region(dock.workspace.regions[1])  # The tumour bed.
     dock.score(())
 

@@ -157,17 +157,34 @@ class User:
         self.settle()
 
     def table(self, dock):
-        """The Cellularity dock's regions: name -> [mean, area, coverage], as shown."""
+        """The regions of the slide on show: name -> [mean, area, coverage], as shown."""
         self.settle()
         rows = dock.table.model()
-        cells = [[rows.index(r, c).data() for c in range(4)] for r in range(rows.rowCount())]
-        return {name: rest for name, *rest in cells}
+        return {
+            region.name: [rows.index(at, column).data() for column in (1, 2, 3)]
+            for at, (_, region) in enumerate(rows.lines)
+            if region
+        }
 
     def click_row(self, dock, name):
-        index = dock.table.model().index(list(self.table(dock)).index(name), 1)
+        """That of a region or a slide."""
+        self.settle()
+        rows = dock.table.model()
+        index = rows.index([(r or section).name for section, r in rows.lines].index(name), 1)
+        dock.table.scrollTo(index)
         self.qtbot.mouseClick(
             dock.table.viewport(), LEFT, pos=dock.table.visualRect(index).center()
         )
+        self.settle()
+
+    def key(self, name):
+        """Press a key such as `Ctrl+Z`, wherever the keyboard's focus is."""
+        *held, last = name.split("+")
+        modifiers = Qt.KeyboardModifier.NoModifier
+        for each in held:
+            modifiers |= getattr(Qt.KeyboardModifier, f"{each.replace('Ctrl', 'Control')}Modifier")
+        focused = self.canvas.window().focusWidget() or self.canvas
+        self.qtbot.keyClick(focused, getattr(Qt.Key, f"Key_{last}"), modifiers)
         self.settle()
 
     def will_choose(self, *paths):

@@ -7,7 +7,7 @@ import shapely
 import tifffile
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QLineEdit, QSlider
 
-from napari_ultra.gui.docks.cellularity import model_panel
+from napari_ultra.gui.docks.slides import model_panel
 from napari_ultra.gui.viewer import window
 from napari_ultra.slides import Outline, write_slide
 from tests.gui.planted import PLANTED, centre, planted_pixels
@@ -217,7 +217,7 @@ def test_another_model_is_named_and_never_mixed_into_a_map(
 def test_the_docks_fit_a_small_screen_in_both_themes_and_explain_themselves(user, scored_dock):
     window.arrange_docks(user.viewer)
     user.click(centre(0, 1))
-    docks = scored_dock, user.open_dock("Distribution")
+    docks = [user.open_dock(name) for name in ("Cellularity", "Distribution")]
     for theme in ("light", "dark"):
         user.viewer.theme = theme
         user.viewer.window.resize(1366, 768)

@@ -54,11 +54,11 @@ def test_view_refuses_in_words(command, no_display, planted_path):
     assert "missing.svs: no such file" in outcome.stderr
 
 
-def test_view_opens_its_paths_with_every_dock(command, shown, workspace, planted_path):
+def test_view_opens_its_paths_with_the_docks(command, shown, workspace, planted_path):
     assert command(planted_path).status == 0
     assert workspace.current.slide.path == planted_path
-    assert len(shown) == 4
-    assert shown["Cellularity (napari-ultra)"].isVisible()
+    assert len(shown) == 3
+    assert shown["Case (napari-ultra)"].isVisible()
 
 
 def test_view_opens_a_case_in_its_dock(command, user, shown):
@@ -104,7 +104,7 @@ def test_a_dropped_slide_opens_with_no_question(
 
 def test_the_demo_scores_the_sample_in_the_window(command, user, shown, runtime):
     assert command("demo").status == 0
-    dock = shown["Cellularity (napari-ultra)"]
+    dock = shown["Case (napari-ultra)"]
     user.wait_for(dock)
     assert "Tumour bed" in dock.region_name.text()
     assert {coverage for _, _, coverage in user.table(dock).values()} == {"100%"}

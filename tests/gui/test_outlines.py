@@ -23,6 +23,7 @@ def test_each_tool_outlines_what_was_drawn(user, workspace, dock):
     ellipse = shapely.affinity.scale(shapely.Point(400, 300).buffer(1, 64), 300, 200)
     for tool, draw, points, meant in (
         ("Polygon", user.click_polygon, corners, box),
+        ("Polygon", user.drag, corners, box),
         ("Freehand", user.drag, [*corners, (100, 300), (100, 130)], box),
         ("Rectangle", user.drag, corners[::2], box),
         ("Ellipse", user.drag, corners[::2], ellipse),
@@ -32,7 +33,8 @@ def test_each_tool_outlines_what_was_drawn(user, workspace, dock):
         draw(*points)
         assert mismatch(workspace.current.outlines[-1].geometry, meant) < 0.015, tool
         assert user.viewer.layers["Outlines"].mode == "pan_zoom"
-    assert list(user.table(dock))[1:] == ["Region 1", "Region 2", "Region 3", "Region 4"]
+    assert list(user.table(dock))[1:] == [f"Tumour bed {number}" for number in range(1, 6)]
+    assert len(workspace.current.beds) == 5
 
 
 def test_a_corner_lands_on_the_click_though_the_move_was_dropped(
@@ -104,14 +106,14 @@ def test_names_stay_with_their_shapes_when_one_is_deleted(user, workspace, dock)
     layer.remove_selected()
     layer.add_rectangles([[[300, 300], [400, 400]]])
     outlines = workspace.current.outlines
-    assert [outline.name for outline in outlines] == ["b", "c", "Region 1"]
+    assert [outline.name for outline in outlines] == ["b", "c", "Tumour bed 1"]
     assert outlines[1].geometry == boxes["c"]
 
     user.click_row(dock, "b")
     user.press(dock, "Delete")
     rows = dock.table.model()
-    assert rows.setData(rows.index(1, 0), "=1+1")
-    assert list(user.table(dock)) == ["All outlines", "=1+1", "Region 1"]
+    assert rows.setData(rows.index(2, 0), "=1+1")
+    assert list(user.table(dock)) == ["All outlines", "=1+1", "Tumour bed 1"]
 
 
 @pytest.mark.parametrize("made_by", ["button", "script"])
@@ -182,7 +184,7 @@ def test_undo_goes_back_through_drawing_and_deleting(user, workspace, dock):
         user.press(dock, "Draw")
         user.drag(*corners)
         states.append(workspace.current.outlines)
-    user.click_row(dock, "Region 1")
+    user.click_row(dock, "Tumour bed 1")
     user.press(dock, "Delete")
     states.append(workspace.current.outlines)
     user.viewer.layers.remove("Outlines")
@@ -214,9 +216,10 @@ def test_a_name_gives_way_to_a_larger_outlines_until_there_is_room(user, workspa
     outlines = [Outline(name, shapely.box(*box)) for name, box in boxes.items()]
     workspace.document.set_outlines(workspace.key, outlines)
     text = user.viewer.layers["Outlines"].text
-    assert list(text.values) == ["", "bed", "far"]
+    names = lambda: [each.partition(",")[0] for each in text.values]  # noqa: E731
+    assert list(text.values) == ["", "bed, 0.24 mm²", "far, 0.01 mm²"]
     workspace.go_to(shapely.box(90, 90, 130, 130))
-    assert list(text.values) == ["focus", "bed", "far"]
+    assert names() == ["focus", "bed", "far"]
     write_outlines([Outline("larger", shapely.box(100, 100, 900, 700))], tmp_path / "more.geojson")
     user.drop(tmp_path / "more.geojson")
-    assert list(text.values) == ["focus", "", "far", "larger"]
+    assert names() == ["focus", "", "far", "larger"]

@@ -145,7 +145,7 @@ def test_a_result_never_lands_on_another_slide(user, scored_dock, result, plante
 def test_the_synthetic_sample_comes_with_its_outlines_and_the_dock(user, workspace):
     user.viewer.open_sample("napari-ultra", "synthetic")
     assert "synthetic" in workspace.current.slide.name
-    assert "Tumour bed" in user.table(user.viewer.window.dock_widgets["Cellularity (napari-ultra)"])
+    assert "Tumour bed" in user.table(user.viewer.window.dock_widgets["Case (napari-ultra)"])
 
 
 @pytest.mark.parametrize("sample_first", [True, False])

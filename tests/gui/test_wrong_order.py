@@ -48,7 +48,7 @@ def test_a_run_stays_with_its_slide_when_another_is_opened(
     np.testing.assert_allclose(user.colours_at(centre(1, 1))[0], other[384, 384], atol=2)
     assert [str(unit) for unit in user.viewer.layers.units] == ["pixel"] * 2
 
-    running.slide_panel.chooser.activated.emit(0)
+    user.click_row(running, "planted.tif")
     assert workspace.key == first
     assert user.table(running)["bed"] == ["32.5%", "0.79", "100%"]
     assert user.colours_at(centre(1, 0))[0, 0] < 120

@@ -5,11 +5,11 @@ from contextlib import ExitStack
 from typing import Any
 
 from napari import Viewer
-from qtpy.QtCore import QEvent, QSize
-from qtpy.QtWidgets import QDockWidget, QFrame, QPushButton, QScrollArea, QSizePolicy, QWidget
+from qtpy.QtCore import QEvent, QSize, Qt
+from qtpy.QtWidgets import QDockWidget, QPushButton, QSizePolicy, QWidget
 
 from napari_ultra.gui.viewer.opening import open_path
-from napari_ultra.gui.viewer.window import DOCK_WIDTH, place_dock
+from napari_ultra.gui.viewer.window import DOCK_WIDTH, canvas_widget, place_dock
 from napari_ultra.gui.viewer.workspace import Workspace, workspace_of
 from napari_ultra.gui.widgets.controls import (
     WARNING_STYLE,
@@ -18,6 +18,7 @@ from napari_ultra.gui.widgets.controls import (
     label,
     lay_out,
     refresh_controls,
+    scrolling,
     single_shot,
 )
 from napari_ultra.gui.widgets.tasks import TaskPanel
@@ -67,11 +68,19 @@ class Panel(QWidget):
             ),
         )
 
-    def open_files(self, title: str) -> None:
+    def open_button(self) -> QPushButton:
+        tooltip = "Open slides, outlines, a result or a case. You can also drop them on the window"
+        return button("Open…", tooltip, self.open_files)
+
+    def open_files(self) -> None:
         self.tasks.say()
-        for path in ask_open_paths(self, title):
+        before = {section.key for section in self.workspace.slides}
+        for path in (paths := ask_open_paths(self, "Open slides, outlines, a result or a case")):
             with self.tasks.reporting():
                 open_path(self.workspace, path)
+        opened = [section.key for section in self.workspace.slides if section.key not in before]
+        if len(paths) > 1 and opened:
+            self.workspace.show(opened[0])
 
 
 class AsideNotice(Panel):
@@ -103,10 +112,12 @@ class Dock(Panel):
 
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__(workspace_of(napari_viewer), TaskPanel())
-        self.viewer, self.body, self.scroll_area = self.workspace.viewer, QWidget(), QScrollArea()
-        self.scroll_area.setWidget(self.body)
-        self.scroll_area.setWidgetResizable(True)
-        self.scroll_area.setFrameShape(QFrame.Shape.NoFrame)
+        self.viewer, self.body = self.workspace.viewer, QWidget()
+        self.scroll_area = scrolling(self.body)
+        # A click on anything but a box to type in leaves the keyboard with the slide.
+        self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self.setFocusProxy(canvas_widget(self.viewer))
+        self.body.installEventFilter(self.workspace.keys)  # Or Page Down would scroll the dock.
         lay_out(self, self.scroll_area, stretching=self.scroll_area)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.setMinimumWidth(260)

@@ -15,7 +15,7 @@ from napari_ultra.gui.plugin.reader import require_viewer
 from napari_ultra.gui.viewer.outline_layer import outline_layer_data
 from napari_ultra.gui.viewer.overlay import Decoration
 from napari_ultra.gui.viewer.slide_layer import METADATA_KEY, LayerData, slide_layer_data
-from napari_ultra.gui.viewer.window import canvas_widget, show_dock
+from napari_ultra.gui.viewer.window import canvas_widget, show_dock, show_slides_dock
 from napari_ultra.gui.widgets.controls import label, lay_out
 from napari_ultra.gui.widgets.tasks import TaskPanel
 from napari_ultra.progress import finish
@@ -27,7 +27,7 @@ from napari_ultra.slides.sample.real import REAL_SAMPLE_CREDIT, fetch_real_sampl
 def synthetic_sample() -> list[LayerData]:
     data, settings, kind = _sample_layer(sample_slide_path())
     if viewer := napari.current_viewer():
-        show_dock(viewer, "Cellularity")
+        show_slides_dock(viewer)
     return [(data, settings, kind), outline_layer_data(sample_outlines(), Image(data, **settings))]
 
 
@@ -35,7 +35,7 @@ def real_sample() -> list[LayerData]:
     if viewer := napari.current_viewer():
         if not real_sample_path().is_file():
             _download_in_dialog(viewer)
-        show_dock(viewer, "Cellularity")
+        show_slides_dock(viewer)
         show_info(REAL_SAMPLE_CREDIT)
     return [_sample_layer(finish(fetch_real_sample()))]
 

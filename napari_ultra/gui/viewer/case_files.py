@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QMessageBox, QWidget
 
 from napari_ultra.case.case_file import CASE_SUFFIX
 from napari_ultra.case.document import DropsWorkError
+from napari_ultra.case.preferences import remember_case
 from napari_ultra.core.errors import UltraError
 from napari_ultra.gui.viewer.autosave import Autosave
 from napari_ultra.gui.viewer.quitting import ask_before_quitting
@@ -56,6 +57,8 @@ class CaseFiles:
             self._document.take_opened(read_case(path), path, as_copy=is_autosave)
             if is_autosave:
                 self._autosave.adopt(path)
+            elif self._document.path is not None:
+                remember_case(path)
 
     def save(self, as_new: bool = False) -> bool:
         """False if the case was not saved. It blocks, so that nothing can change meanwhile."""
@@ -69,12 +72,6 @@ class CaseFiles:
             QMessageBox.warning(self._parent, "ULTRA", f"The case was not saved.\n{explain(error)}")
             return False
 
-    def join_waiting(self) -> None:
-        """The slides that were just opened belong to the case: the user has said so."""
-        keys, self._waiting = self._waiting, []
-        if keys:
-            self._document.join(keys)
-
     def _write(self, path: Path) -> bool:
         try:
             self._document.save(path)
@@ -82,6 +79,7 @@ class CaseFiles:
             if not confirm(self._parent, f"{error} Save all the same?"):
                 return False
             self._document.save(path, dropping_work=True)
+        remember_case(path)
         return True
 
     def _may_close(self) -> bool:

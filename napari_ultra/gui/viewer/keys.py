@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from napari import Viewer
-from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtCore import QChildEvent, QEvent, QObject, Qt
 from qtpy.QtGui import QKeyEvent, QKeySequence
-from qtpy.QtWidgets import QDialog, QHBoxLayout, QLabel
+from qtpy.QtWidgets import QDialog, QDockWidget, QHBoxLayout, QLabel
 
 from napari_ultra.gui.viewer.window import canvas_widget
 
@@ -50,11 +50,13 @@ class Keys(QObject):
         self.sheet: QDialog | None = None
         self._canvas, self._has_slide = canvas, has_slide
         self._held: dict[int, Callable[[], object]] = {}
-        # napari takes the keys that reach any of these: the canvas, its frames and the window.
+        # napari takes the keys that reach any of these: the canvas, its frames and the docks.
         widget: QObject | None = canvas
         while widget is not None:
             widget.installEventFilter(self)
             widget = widget.parent()
+        for dock in canvas.window().findChildren(QDockWidget):
+            dock.installEventFilter(self)
         self.add(Key("Help", ["?"], "This sheet", lambda _: self.show_sheet(), needs_slide=False))
 
     def add(self, *keys: Key) -> Callable[[], None]:
@@ -74,6 +76,10 @@ class Keys(QObject):
         self.sheet.show()
 
     def eventFilter(self, target: QObject | None, event: QEvent | None) -> bool:
+        if isinstance(event, QChildEvent):
+            if event.polished() and isinstance(dock := event.child(), QDockWidget):
+                dock.installEventFilter(self)
+            return False
         if not isinstance(event, QKeyEvent):
             if event and event.type() in (QEvent.Type.FocusOut, QEvent.Type.WindowDeactivate):
                 while self._held:
@@ -106,7 +112,7 @@ class Keys(QObject):
         columns: list[list[str]] = [[]]
         groups = dict.fromkeys(key.group for key in self.table)
         for group in sorted(groups, key=lambda group: group == "Help"):
-            rows = [_row(key) for key in self.table if key.group == group]
+            rows = dict.fromkeys(_row(key) for key in self.table if key.group == group)
             if columns[-1] and len(columns[-1]) + len(rows) > _SHEET_ROWS:
                 columns.append([])
             columns[-1] += [f"<tr><td colspan=2><h3>{html.escape(group)}</h3></td></tr>", *rows]

@@ -8,7 +8,7 @@ from npe2 import PluginManager
 from napari_ultra.core.errors import UltraError
 from napari_ultra.gui.viewer.outline_layer import require_editable
 from napari_ultra.gui.viewer.reading import read_slides
-from napari_ultra.gui.viewer.window import PLUGIN, canvas_widget, show_dock
+from napari_ultra.gui.viewer.window import PLUGIN, canvas_widget, show_slides_dock
 from napari_ultra.gui.viewer.workspace import Workspace
 from napari_ultra.gui.widgets.controls import confirm
 from napari_ultra.gui.widgets.waiting import patiently
@@ -76,7 +76,7 @@ def _open_result(workspace: Workspace, path: Path) -> None:
     score_map = patiently(f"Opening {path.name}", lambda: load_result(path))
     require_editable(score_map.outlines)
     slide, key = _slide_of_result(workspace, path, score_map), score_map.slide.fingerprint
-    show_dock(workspace.viewer, "Cellularity")
+    show_slides_dock(workspace.viewer)
     if _may_replace(workspace, score_map):
         workspace.open(slide)
         workspace.document.set_slide(slide)

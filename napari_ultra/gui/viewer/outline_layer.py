@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 from napari.layers import Image, Shapes
 
+from napari_ultra.case.section import BED_CLASS
 from napari_ultra.core.errors import UltraError
 from napari_ultra.drawing.colours import OUTLINE_COLOUR, outline_colour
 from napari_ultra.drawing.names import NAME_PT, names_with_room
@@ -87,8 +88,8 @@ def stop_drawing(layer: Shapes) -> None:
     layer.selected_data = set()
 
 
-def show_names(layer: Shapes, zoom: float) -> None:
-    """Name each outline at its corner, unless that would cover the name of a larger one."""
+def show_names(layer: Shapes, labels: dict[str, str], zoom: float) -> None:
+    """Put each id's label at its outline's corner, unless it would cover a larger one's."""
     drawn, shapes = layer.metadata[METADATA_KEY], layer.data
     # The counts differ while a shape is being drawn.
     if not drawn.outlines or len(shapes) != len(drawn.rings):
@@ -97,7 +98,7 @@ def show_names(layer: Shapes, zoom: float) -> None:
     places = [firsts[id] for id in drawn.outlines]
     corners = np.array([(shapes[at].min(axis=0), shapes[at].max(axis=0)) for at in places])
     boxes_px = (data_to_world(layer, corners) * zoom)[..., ::-1].reshape(-1, 4)
-    names = names_with_room([outline.name for outline in drawn.outlines.values()], boxes_px)
+    names = names_with_room([labels.get(id, "") for id in drawn.outlines], boxes_px)
     shown = dict(zip(places, names, strict=True))
     strings = [shown.get(at, "") for at in range(len(shapes))]
     if strings != np.atleast_1d(layer.text.values).tolist():
@@ -113,7 +114,9 @@ def read_layer(layer: Shapes, slide_layer: Image, taken_names: set[str]) -> dict
     for (id, hole), ring in zip(drawn.rings, _shapes_px(layer, slide_layer), strict=True):
         if ring is not None:
             rings.setdefault(id, []).append((hole, ring))
-    names = (f"{drawn.next_class or 'Region'} {number}" for number in count(1))
+    # On our layer, napari's own tools draw what the Draw button does.
+    class_name = BED_CLASS * drawn.is_ours if drawn.next_class is None else drawn.next_class
+    names = (f"{class_name or 'Region'} {number}" for number in count(1))
     free_names = (name for name in names if name not in taken_names)
     outlines = {}
     for id, its_rings in rings.items():
@@ -123,7 +126,7 @@ def read_layer(layer: Shapes, slide_layer: Image, taken_names: set[str]) -> dict
         elif (area := _area(its_rings)).area and before is not None:
             outlines[id] = replace(before, geometry=area)
         elif area.area:
-            outlines[id] = Outline(next(free_names), area, drawn.next_class or "", id)
+            outlines[id] = Outline(next(free_names), area, class_name, id)
     return outlines
 
 

@@ -4,17 +4,20 @@ A slide has one layer of ours. Any other Shapes layer holds its outlines until t
 elsewhere, such as by an undo or a move of the slide; then they move to ours.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import shapely
 from napari import Viewer
 from napari.layers import Layer, Shapes
+from psygnal import Signal
 from qtpy.QtCore import QTimer
 
+from napari_ultra.case.regions import area_mm2
 from napari_ultra.drawing.colours import OUTLINE_COLOUR, outline_colour
 from napari_ultra.gui.viewer import outline_layer
+from napari_ultra.gui.viewer.keys import Key
 from napari_ultra.gui.viewer.outline_layer import Drawn
 from napari_ultra.gui.viewer.overlay import fit_line_width
 from napari_ultra.gui.viewer.slide_layer import (
@@ -22,35 +25,65 @@ from napari_ultra.gui.viewer.slide_layer import (
     PLACEMENT_EVENTS,
     apply_settings,
     placement,
+    to_px,
     to_world,
 )
 from napari_ultra.gui.viewer.stage import Stage
-from napari_ultra.gui.viewer.window import canvas_widget
+from napari_ultra.gui.viewer.window import canvas_widget, on_click
 from napari_ultra.slides import Outline
 
 # Each tool's napari mode, and how to use it.
 TOOLS = {
-    "Polygon": ("add_polygon", "Click each corner on the slide, and double-click the last."),
+    "Polygon": ("add_polygon", "Trace round it, or click each corner and double-click the last."),
     "Freehand": ("add_polygon_lasso", "Hold the mouse button down and trace round the area."),
     "Rectangle": ("add_rectangle", "Drag across the area."),
     "Ellipse": ("add_ellipse", "Drag across the area."),
 }
 # Pasting a shape is announced only as a change of features.
 _EVENTS = (*PLACEMENT_EVENTS, "features")
+# On the screen. A stroke of fewer steps is a click whose hand slipped.
+_TRACE_STEP_PX, _LEAST_TRACE_STEPS, _REACH_PX = 8, 3, 5
 
 
 class Outlining:
+    put_down = Signal()  # The tool.
+
     def __init__(self, stage: Stage) -> None:
         self._stage, self._layers = stage, stage.viewer.layers
         self.drawn: dict[Shapes, Drawn] = {}
         self._places: dict[str, np.ndarray] = {}  # Where each slide lay when it was last drawn on.
         self._is_drawing = False
+        self._labelled: tuple[object, dict[str, str]] = None, {}
         stage.current_changed.connect(self._on_current_changed)
         stage.document.changed.connect(self._draw)
         self._layers.events.inserted.connect(lambda event: self.take(event.value), position="last")
         self._layers.events.removed.connect(lambda: QTimer.singleShot(0, self._drop_deleted))
         stage.viewer.scene.camera.events.zoom.connect(self._fit_lines)
-        stage.viewer.mouse_drag_callbacks.append(_bring_corner_to_click)
+        stage.viewer.mouse_drag_callbacks.append(_click_or_trace)
+        on_click(stage.viewer, self._select_near)
+        stage.keys.add(
+            Key("Outlines", ["Return"], "Close the polygon"),
+            Key(
+                "Outlines", ["Esc"], "Drop it, and the tool", self._on_escape, lambda: self.has_tool
+            ),
+            # In the middle of a shape, napari's own answer would close it.
+            Key(
+                "Outlines",
+                ["Space"],
+                "Held: pan with a tool in hand",
+                str,
+                lambda: self.is_half_drawn,
+            ),
+        )
+
+    @property
+    def has_tool(self) -> bool:
+        active = self._layers.selection.active
+        return active in self.drawn and active.mode != "pan_zoom"
+
+    @property
+    def is_half_drawn(self) -> bool:
+        return any(layer.nshapes > len(drawn.rings) for layer, drawn in self.drawn.items())
 
     def key_of(self, layer: Layer) -> str | None:
         return self.drawn[layer].key if layer in self.drawn else None
@@ -65,6 +98,7 @@ class Outlining:
 
     def start_drawing(self, class_name: str = "", tool: str = "Polygon") -> str:
         """Let the user draw one outline on the current slide, and say how."""
+        self.stop_drawing()
         layer = self.activate()
         self.drawn[layer].next_class = class_name
         layer.selected_data = set()
@@ -74,9 +108,34 @@ class Outlining:
         return instruction
 
     def stop_drawing(self) -> None:
-        for layer, drawn in self.drawn.items():
-            drawn.next_class = None
-            outline_layer.stop_drawing(layer)
+        """Put the tool down. A shape that is half drawn is dropped, which napari would close."""
+        had_tool, was_drawing, self._is_drawing = self.has_tool, self._is_drawing, True
+        try:
+            for layer, drawn in self.drawn.items():
+                drawn.next_class = None
+                outline_layer.stop_drawing(layer)
+                if unfinished := list(range(len(drawn.rings), layer.nshapes)):
+                    layer.remove(unfinished)
+        finally:
+            self._is_drawing = was_drawing
+        if had_tool:
+            self.put_down.emit()
+
+    def _on_escape(self, key: str) -> None:
+        self.stop_drawing()
+
+    def _select_near(self, point: Sequence[float]) -> None:
+        """A click on an outline's line selects it."""
+        stage = self._stage
+        if stage.layer is None:
+            return
+        reach = np.array([0, _REACH_PX / stage.viewer.scene.camera.zoom])
+        click, beside = shapely.points(to_px(stage.layer, [point, point + reach]))
+        for region in stage.regions:
+            if region.drawn and region.drawn.geometry.boundary.dwithin(
+                click, click.distance(beside)
+            ):
+                stage.select_region(region)
 
     def activate(self, outline: Outline | None = None) -> Shapes:
         """Hand the mouse to the layer that holds `outline`, which it selects, or else to ours."""
@@ -121,6 +180,9 @@ class Outlining:
         return self.drawn.pop(layer)
 
     def _on_current_changed(self) -> None:
+        strays = (layer for layer, drawn in self.drawn.items() if drawn.key != self._stage.key)
+        if any(layer.mode != "pan_zoom" for layer in strays):
+            self.stop_drawing()
         self._draw()
         for layer, drawn in self.drawn.items():
             apply_settings(layer, {"visible": drawn.key == self._stage.key})
@@ -170,7 +232,11 @@ class Outlining:
             if action == "removed":
                 gone = set(event.data_indices)
                 drawn.rings = [ring for at, ring in enumerate(drawn.rings) if at not in gone]
-            self._read(layer, known=drawn.outlines)
+            known = drawn.outlines
+            self._read(layer, known)
+            for region in self._stage.regions if action == "added" else ():
+                if region.id in drawn.outlines and region.id not in known:
+                    self._stage.select_region(region)
             if action == "added" and drawn.next_class is not None:
                 drawn.next_class = None
                 QTimer.singleShot(0, lambda: outline_layer.stop_drawing(layer))
@@ -201,12 +267,38 @@ class Outlining:
             if drawn.key == self._stage.key:
                 fit_line_width(layer, self._stage.viewer)
                 if drawn.is_ours:
-                    outline_layer.show_names(layer, self._stage.viewer.scene.camera.zoom)
+                    outline_layer.show_names(
+                        layer, self._labels(), self._stage.viewer.scene.camera.zoom
+                    )
+
+    def _labels(self) -> dict[str, str]:
+        """By id, each outline's name and area on the slide on show. Zooming asks very often."""
+        section = self._stage.current
+        if section and (basis := (section.outlines, section.identity)) != self._labelled[0]:
+            areas = [(r, area_mm2(section, r)) for r in self._stage.regions if r.drawn]
+            labels = {
+                r.id: r.name if mm2 is None else f"{r.name}, {mm2:.2f} mm²" for r, mm2 in areas
+            }
+            self._labelled = basis, labels
+        return self._labelled[1]
 
 
-def _bring_corner_to_click(viewer: Viewer, event: Any) -> None:
-    """napari puts a corner where it last saw the mouse move, and drops moves while it is busy."""
+def _click_or_trace(viewer: Viewer, event: Any) -> Iterator[None]:
+    """With the polygon tool a drag lays corners too. One that began the shape also closes it."""
     layer = viewer.layers.selection.active
-    if isinstance(layer, Shapes) and layer.mode == "add_polygon":
-        for follow in layer.mouse_move_callbacks:
-            follow(layer, event)
+    if not (isinstance(layer, Shapes) and layer.mode == "add_polygon"):
+        return
+    # napari puts a corner where it last saw the mouse move, and drops moves while it is busy.
+    for follow in layer.mouse_move_callbacks:
+        follow(layer, event)
+    shapes, last, steps = layer.nshapes, np.array(event.pos), 0
+    yield
+    while event.type == "mouse_move" and layer.mode == "add_polygon":
+        if np.hypot(*(event.pos - last)) >= _TRACE_STEP_PX:
+            last, steps = np.array(event.pos), steps + 1
+            for respond in (*layer.mouse_move_callbacks, *layer.mouse_drag_callbacks):
+                respond(layer, event)
+        yield
+    if steps >= _LEAST_TRACE_STEPS and layer.nshapes > shapes:
+        for close in layer.mouse_double_click_callbacks:
+            close(layer, event)

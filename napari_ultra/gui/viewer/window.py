@@ -13,7 +13,7 @@ from qtpy.QtCore import QSize, Qt
 from qtpy.QtWidgets import QDockWidget, QWidget
 
 PLUGIN = "napari-ultra"
-DOCK_WIDTH = 320
+DOCK_WIDTH = 340
 _LEFT_WIDTH = 270
 _LEAST_WINDOW = QSize(1366, 768)
 _CLICK_SLACK_PX = 4
@@ -94,6 +94,15 @@ def show_dock(viewer: Viewer, name: str) -> QWidget:
     return widget
 
 
+def show_slides_dock(viewer: Viewer) -> QWidget:
+    """The Case dock, unless the user has only the Cellularity dock open."""
+    return show_dock(viewer, next(iter(_open_docks(viewer, "Case", "Cellularity")), "Case"))
+
+
+def _open_docks(viewer: Viewer, *names: str) -> list[str]:
+    return [name for name in names if f"{name} ({PLUGIN})" in viewer.window.dock_widgets]
+
+
 def place_dock(viewer: Viewer, frame: Any) -> None:
     """Docks share one column as tabs, but for Distribution, which is wanted beside any of them."""
     if frame.property(_PLACED):
@@ -116,15 +125,15 @@ def place_dock(viewer: Viewer, frame: Any) -> None:
 
 
 def arrange_docks(viewer: Viewer) -> None:
-    """Show the window with every dock open, and as much of it as can be left to the slide."""
+    """Show the window with its docks, and as much of it as can be left to the slide."""
     main = viewer.window._qt_window
     viewer.show()
     main.resize(main.size().expandedTo(_LEAST_WINDOW).boundedTo(main.screen().availableSize()))
-    names = ("Cellularity", "Case", "MIL stability")
-    opened = [name for name in names if f"{name} ({PLUGIN})" in viewer.window.dock_widgets]
-    for name in (*names, (opened or names[:1])[-1]):  # A case or a study stays in front.
+    names = ("Case", "MIL stability")
+    for name in (*names, (_open_docks(viewer, *names) or names[:1])[-1]):  # A study stays in front.
         show_dock(viewer, name)
     frame = show_dock(viewer, "Distribution").parent()
     viewer.window._qt_viewer.dockLayerControls.hide()  # Wide, and the docks do its work.
+    main.tabifyDockWidget(frame, viewer.window._qt_viewer.dockLayerList)
+    frame.raise_()
     main.resizeDocks([frame], [_LEFT_WIDTH], Qt.Orientation.Horizontal)
-    main.resizeDocks([frame], [main.height() // 2], Qt.Orientation.Vertical)

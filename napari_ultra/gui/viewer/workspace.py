@@ -1,13 +1,16 @@
 """All that draws one viewer's case document. Docks read it, listen to it and send commands."""
 
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
 from napari import Viewer
+from napari.layers import Labels
 
 from napari_ultra.case.document import CaseDocument, Step
 from napari_ultra.gui.viewer.ahead import ScoreAhead
 from napari_ultra.gui.viewer.case_files import CaseFiles
+from napari_ultra.gui.viewer.keys import Key
 from napari_ultra.gui.viewer.map_display import MapDisplay
 from napari_ultra.gui.viewer.navigation import Navigation
 from napari_ultra.gui.viewer.outlining import Outlining
@@ -35,15 +38,39 @@ class Workspace(Stage):
         self.navigation = Navigation(self, self.ruler)
         self.files = CaseFiles(self, self.scorer)
         viewer.layers.events.removed.connect(self._stop_scoring)
+        self._add_keys()
         for layer in list(viewer.layers):
             self.take(layer)
             self.outlining.take(layer)
 
     def undo(self) -> None:
-        self._reveal(self.document.undo())
+        """A shape that is half drawn goes first."""
+        if self.outlining.is_half_drawn:
+            self.outlining.stop_drawing()
+        elif self.document.undo_steps:
+            self._reveal(self.document.undo())
 
     def redo(self) -> None:
-        self._reveal(self.document.redo())
+        if self.document.redo_steps and not self.outlining.is_half_drawn:
+            self._reveal(self.document.redo())
+
+    def _add_keys(self) -> None:
+        """With no case they stay napari's, and so does the history of a Labels layer."""
+        document = self.document
+
+        def has_case() -> bool:
+            return bool(document.case.all_sections or document.undo_steps or document.redo_steps)
+
+        def has_history() -> bool:
+            return has_case() and not isinstance(self.viewer.layers.selection.active, Labels)
+
+        key = partial(Key, "Case", needs_slide=False)
+        self.keys.add(
+            key(["Ctrl+S"], "Save the case", lambda _: self.files.save(), has_case),
+            key(["Ctrl+Shift+S"], "Save it as", lambda _: self.files.save(True), has_case),
+            key(["Ctrl+Z"], "Undo", lambda _: self.undo(), has_history),
+            key(["Ctrl+Shift+Z", "Ctrl+Y"], "Redo", lambda _: self.redo(), has_history),
+        )
 
     def _reveal(self, step: Step) -> None:
         """Nothing is taken back out of sight."""

@@ -12,11 +12,13 @@ from qtpy.QtWidgets import (
     QBoxLayout,
     QComboBox,
     QFileDialog,
+    QFrame,
     QHBoxLayout,
     QLabel,
     QLayout,
     QMessageBox,
     QPushButton,
+    QScrollArea,
     QSizePolicy,
     QVBoxLayout,
     QWidget,
@@ -24,6 +26,11 @@ from qtpy.QtWidgets import (
 from superqt import QCollapsible
 
 WARNING_STYLE = "border-left: 3px solid #d55e00; padding-left: 4px"
+PRIMARY_STYLE = (
+    "QPushButton { font-weight: bold; padding: 6px }"
+    "QPushButton:enabled { background: #0072b2; color: white }"
+    "QPushButton:enabled:hover { background: #005a8e }"
+)
 Answer = QMessageBox.StandardButton
 Control = TypeVar("Control", bound=QWidget)
 # Gives the reason why a control cannot be used now, or something false.
@@ -60,6 +67,7 @@ def button(
     text: str, tooltip: Tooltip, on_click: Callable[[], object], unless: Obstacle | None = None
 ) -> QPushButton:
     control = explained(QPushButton(text), tooltip, unless)
+    control.setFocusPolicy(Qt.FocusPolicy.TabFocus)  # After a click, keys still work the slide.
     # A dock refreshes a moment after a change, and a click can come first.
     control.clicked.connect(lambda: (unless and unless()) or on_click())
     return control
@@ -117,6 +125,15 @@ def lay_out(
     return parent
 
 
+def scrolling(body: QWidget) -> QScrollArea:
+    area = QScrollArea()
+    area.setWidget(body)
+    area.setWidgetResizable(True)
+    area.setFrameShape(QFrame.Shape.NoFrame)
+    area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    return area
+
+
 def shrink_to(view: QWidget, least_px: int) -> None:
     """In a short window a list gives way, before the dock scrolls and hides what follows."""
     view.setMinimumHeight(least_px)
@@ -137,6 +154,7 @@ def folded(title: str, *widgets: QWidget) -> QCollapsible:
     for layout in section.findChildren(QLayout):
         layout.setContentsMargins(0, 0, 0, 0)
     set_tooltip(section.toggleButton(), "Show or hide this section")
+    section.toggleButton().setFocusPolicy(Qt.FocusPolicy.TabFocus)
     for widget in widgets:
         section.addWidget(widget)
     return section

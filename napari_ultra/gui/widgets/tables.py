@@ -43,8 +43,8 @@ def size_score_columns(header: QHeaderView | None) -> None:
     assert header is not None
     header.setStretchLastSection(False)
     header.setHighlightSections(False)
-    header.setDefaultSectionSize(54)
-    header.resizeSection(1, 68)  # A running mean starts with ≈.
+    header.setDefaultSectionSize(52)
+    header.resizeSection(1, 64)  # A running mean starts with ≈.
     header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
 
 

@@ -27,9 +27,18 @@ class Pathologist:
     def press(self, text, choosing=None):
         if choosing is not None:
             self.user.will_choose(choosing)
+        self.user.settle()
+        while text == "Score beds" and self.dock.steps.step.kind == "outline":
+            self.user.press(self.dock, "Skip")
         self.turn_to(self.user.button(self.dock, text))
         self.user.press(self.dock, text)
         self.user.wait_for(self.dock)
+
+    def add(self, path):
+        """Open a slide, and say that it belongs to the case."""
+        with self.user.monkeypatch.context() as patch:
+            patch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.Yes)
+            self.press("Open…", path)
 
     def enter(self, **texts):
         for key, text in texts.items():

@@ -24,13 +24,13 @@ def corners(left, top, right, bottom):
 def test_a_two_slide_case_from_opening_to_the_report(
     pathologist, user, workspace, planted_path, second_path, tmp_path
 ):
-    pathologist.press("Add slides…", planted_path)
-    pathologist.press("Outline bed")
+    pathologist.add(planted_path)
+    pathologist.press("Draw")
     user.click_polygon(*corners(256, 128, 768, 384))  # Half each of 20, 40, 80 and 10%.
-    pathologist.press("Outline exclusion")
+    pathologist.press("Exclude")
     user.click_polygon(*corners(512, 60, 800, 256))  # The 40%.
-    pathologist.press("Add slides…", second_path)
-    pathologist.press("Outline bed")
+    pathologist.add(second_path)
+    pathologist.press("Draw")
     user.click_polygon(*corners(128, 64, 384, 192))  # A quarter each of 10 and 30%.
     assert "Score the beds" in pathologist.result
     pathologist.press("Score beds")
@@ -131,7 +131,7 @@ def test_two_models_give_no_number_until_the_beds_are_scored_again(
     worked, user, workspace, second_path, model
 ):
     workspace.document.use_model(replace(model, name="other", chances=(0, 0)))
-    worked.press("Add slides…", second_path)
+    worked.add(second_path)
     workspace.document.set_outlines(workspace.key, [bed(0, 0, 2, 1)])
     workspace.scorer.start([(workspace.current, ())], worked.dock.tasks)
     user.wait_for(worked.dock)
@@ -162,11 +162,10 @@ def test_a_mistyped_entry_gives_no_number(worked, viewer, tmp_path):
 def test_an_outline_counts_once_it_is_called_a_bed(worked, user, workspace):
     workspace.document.set_outlines(workspace.key, [Outline("Region 1", tiles(2, 0, 4, 1))])
     assert "Outline the tumour bed" in worked.result
-    tree = worked.dock.beds.tree
-    worked.turn_to(tree)
-    at = tree.visualItemRect(tree.topLevelItem(0).child(0)).center()
-    worked.qtbot.mouseClick(tree.viewport(), Qt.MouseButton.LeftButton, pos=at)
-    worked.press("Is bed")
+    role = worked.dock.outline_panel.role
+    worked.turn_to(role)
+    assert role.currentText() == "Not counted"
+    worked.qtbot.keyClick(role, Qt.Key.Key_Home)
     assert "Cellularity 50.0%" in worked.result
 
 
@@ -180,7 +179,7 @@ def test_the_dock_fits_and_every_control_explains_itself(worked, workspace):
     controls = [
         *(each for each in dock.findChildren(QAbstractButton) if each.text()),
         *dock.findChildren(QLineEdit),
-        dock.beds.tree,
+        dock.table,
         dock.review.list,
     ]
     assert [control for control in controls if not control.toolTip()] == []

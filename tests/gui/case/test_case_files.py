@@ -113,7 +113,7 @@ def test_autosave_recovers_from_a_crash(worked, monkeypatch, tmp_path):
 
 
 def test_a_slide_deleted_by_mistake_comes_back_with_undo(worked, viewer, workspace, second_path):
-    worked.press("Add slides…", second_path)
+    worked.add(second_path)
     workspace.document.set_outlines(workspace.key, [bed(0, 0, 2, 1)])
     worked.press("Score beds")
     result = worked.result

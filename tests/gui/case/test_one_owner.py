@@ -45,7 +45,7 @@ def test_beds_are_pooled_only_on_the_users_word(
 
 def test_a_save_asks_before_it_drops_a_slides_work(worked, saved, viewer, workspace, second_path):
     first, before = workspace.layer, saved.read_bytes()
-    worked.press("Add slides…", second_path)
+    worked.add(second_path)
     viewer.layers.remove(first)
     asked = worked.will_answer("No", "Yes")
     worked.press("Save")
@@ -145,11 +145,9 @@ def test_each_scene_of_a_file_can_be_chosen_and_is_saved_as_itself(
         for tc in (PLANTED, np.array([[0.1, 0.3]])):
             file.write(planted_pixels(tc), photometric="rgb", tile=(256, 256), metadata=size)
     user.drop(tmp_path / "two.ome.tif")
-    chooser = user.open_dock("Cellularity").slide_panel.chooser
-    assert chooser.currentText() == "two.ome.tif (scene 1 of 2)"
-    chooser.activated.emit(chooser.findText("two.ome.tif (scene 2 of 2)"))
+    assert workspace.current.name == "two.ome.tif (scene 1 of 2)"
+    user.click_row(pathologist.dock, "two.ome.tif (scene 2 of 2)")
     workspace.document.set_outlines(workspace.key, [bed(0, 0, 2, 1)])
-    user.open_dock("Case")
     pathologist.press("Score beds")
     pathologist.press("Save", tmp_path / "p")
     pathologist.press("Open…", tmp_path / "p.ultracase")

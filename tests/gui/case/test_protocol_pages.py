@@ -41,20 +41,19 @@ def test_from_the_proposed_bed_to_a_signed_report(worked, user, workspace):
 
 
 def test_slides_are_laid_out_turned_and_dragged(worked, user, workspace, second_path):
-    worked.press("Add slides…", second_path)
+    worked.add(second_path)
     workspace.document.set_outlines(workspace.key, [bed(0, 0, 2, 1)])
     worked.enter(d1_mm="", d2_mm="")
-    beds, document = worked.dock.beds, workspace.document
-    beds.node.click()
+    specimen, document = worked.dock.specimen, workspace.document
+    specimen.node.click()
     assert not workspace.current.beds
     document.undo()
-    beds.tree.itemClicked.emit(beds.tree.topLevelItem(1).child(0), 0)
     user.settle()
-    worked.qtbot.keyClick(beds.tumour, Qt.Key.Key_Down)
+    worked.qtbot.keyClick(specimen.tumour, Qt.Key.Key_Down)
     assert [tumour.number for tumour in document.case.tumours] == [1, 2]
     document.undo()
     user.button(worked.dock, "Specimen map…").click()
-    window = worked.dock.beds.map_window
+    window = worked.dock.specimen.map_window
     for index in (0, 1):
         user.settle()
         window.slides.setCurrentIndex(index)

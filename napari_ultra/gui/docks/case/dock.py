@@ -1,50 +1,62 @@
-"""The Case dock: five steps as tabs, over a result that is always in view."""
+"""The Case dock: the next step, the pages as tabs, and a result that is always in view."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from napari import Viewer
-from qtpy.QtWidgets import QApplication, QTabWidget
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QTabWidget, QWidget
 
 from napari_ultra.case import wording
 from napari_ultra.case.assessment import assess
-from napari_ultra.case.exports.marks import diameter_lines, proposal_lines, verdict_lines
+from napari_ultra.case.exports.formats import REPORT
+from napari_ultra.case.exports.marks import (
+    DIAMETER_COLOUR,
+    diameter_lines,
+    proposal_lines,
+    verdict_lines,
+)
 from napari_ultra.case.search import search_text
-from napari_ultra.gui.docks.case.beds_page import BedsPage
+from napari_ultra.case.section import BED_CLASS, Section, is_bed
+from napari_ultra.case.steps import Kind
 from napari_ultra.gui.docks.case.export_page import ExportPage
 from napari_ultra.gui.docks.case.file_bar import FileBar
 from napari_ultra.gui.docks.case.rcb_page import RcbPage
 from napari_ultra.gui.docks.case.review_page import ReviewPage
+from napari_ultra.gui.docks.case.specimen_panel import SpecimenPanel
 from napari_ultra.gui.docks.case.stage_page import StagePage
-from napari_ultra.gui.docks.dock import AsideNotice, Dock
+from napari_ultra.gui.docks.case.start_screen import StartScreen
+from napari_ultra.gui.docks.case.step_bar import StepBar
+from napari_ultra.gui.docks.dock import AsideNotice
+from napari_ultra.gui.docks.slides.dock import SlidesDock
+from napari_ultra.gui.viewer.keys import Key
 from napari_ultra.gui.viewer.overlay import Marks
+from napari_ultra.gui.viewer.tags import Tag
 from napari_ultra.gui.widgets.controls import (
     WARNING_STYLE,
-    button,
     explained,
     label,
     lay_out,
-    row,
     show_text,
 )
 
 
-class CaseDock(Dock):
+class CaseDock(SlidesDock):
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__(napari_viewer)
         shared = self.workspace, self.tasks
-        self.files, self.beds, self.review = (
-            FileBar(*shared),
-            BedsPage(*shared),
-            ReviewPage(*shared),
-        )
+        self.files, self.review = FileBar(*shared), ReviewPage(*shared)
+        self.specimen = SpecimenPanel(*shared, self.outline_panel)
+        self.slides = self.slides_page(self.specimen)
         self.stage, self.export, self.tabs = StagePage(*shared), ExportPage(*shared), QTabWidget()
         self.rcb = RcbPage(*shared, self.stage.ruler_button)
         self._fields = *self.rcb.fields.values(), *self.stage.fields.values()
         for field in self._fields:
             field.textChanged.connect(self._note_problem)
         for page, title, tooltip in (
-            (self.beds, "Beds", "Outline and score the tumour bed on each slide"),
+            (self.slides, "Slides", "Outline and score the tumour bed on each slide"),
             (self.review, "Review", "Check the tiles that matter most"),
             (self.rcb, "RCB", "Enter the values for the Residual Cancer Burden"),
             (self.stage, "Stage", "Optional: ypT, ypN, margins and your sign-off"),
@@ -53,12 +65,11 @@ class CaseDock(Dock):
             self.tabs.setTabToolTip(self.tabs.addTab(page, title), tooltip)
         self.headline = label(style="font-size: 12pt; font-weight: bold")
         explained(self.headline, "Class I is up to 1.36, II up to 3.28, and III above")
-        self.details, self.cautions, self._needed = label(), label(style=WARNING_STYLE), ""
-        copy = button(
-            "Copy result", "Copy it as text for your report", self._copy, lambda: self._needed
-        )
-        result = self.headline, self.details, self.cautions, row(copy, *self.history_buttons())
-        parts = self.files, AsideNotice(*shared), self.tabs, self.tasks, *result
+        self.tabs.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.details, self.cautions = label(), label(style=WARNING_STYLE)
+        self.steps = StepBar(*shared, self._actions())
+        result = self.headline, self.details, self.cautions
+        parts = self.files, AsideNotice(*shared), self.steps, self.tabs, self.tasks, *result
         lay_out(self.body, *parts, stretching=self.tabs, margin=5)
 
         self._marks = Marks(self.workspace, "Diameters and verdicts")
@@ -72,7 +83,15 @@ class CaseDock(Dock):
         self.tabs.currentChanged.connect(lambda: self.refresh_soon())
         self.listen(files.warned, self.tasks.warn)
         self.listen(self.document.replaced, self._on_replaced)
-        self.listen(self.document.changed, self._drop_news)
+        self.listen(self.export.reported, self.steps.note_report)
+        self.listen(self.viewer.layers.events.removed, self.refresh_soon)
+        self.start_screen = StartScreen(self.workspace, self.open_files, self.open_file)
+        self.tags = [Tag(self.workspace, DIAMETER_COLOUR) for _ in range(2)]
+        for tag in self.tags:
+            self.listen(self.viewer.scene.camera.events, tag.follow)
+        self.on_close(self._clear_canvas)
+        onward = Key("Case", ["Ctrl+Return"], "The next step", self._go_on, needs_slide=False)
+        self.on_close(self.workspace.keys.add(onward))
         self.listen(self.workspace.current_changed, self._forget_marks)
         self.listen(self.workspace.tile_changed, self.review.on_tile_changed)
         self._on_replaced()
@@ -81,10 +100,12 @@ class CaseDock(Dock):
         self.files.open(path)
 
     def refresh(self) -> None:
+        super().refresh()
+        self.start_screen.refresh()
         assessment = assess(self.document.case)
         if problem := self.workspace.files.typing_problem:
             assessment = replace(assessment, inputs=None, needed=problem)
-        self._needed, lines = assessment.needed, [wording.range_text(assessment)]
+        lines = [wording.range_text(assessment)]
         if not problem and (cellularity := wording.cellularity_text(assessment)):
             lines.insert(0, f"Cellularity {cellularity}.")
         if stage := wording.stage_text(assessment):
@@ -99,7 +120,7 @@ class CaseDock(Dock):
     def _draw_marks(self) -> None:
         section = self.workspace.current
         is_reviewing = self.tabs.currentWidget() is self.review  # Diameters would cross the tile.
-        is_outlining = self.tabs.currentWidget() is self.beds and not self.workspace.scorer.busy
+        is_outlining = self.tabs.currentWidget() is self.slides and not self.workspace.scorer.busy
         proposed = section.proposed_beds if section and is_outlining else []
         marked: tuple[object, ...] = ()
         if section:
@@ -109,6 +130,22 @@ class CaseDock(Dock):
             lines += proposal_lines([bed for bed in proposed if bed not in section.outlines])
             self._marks.show([line.points_px for line in lines], [line.colour for line in lines])
         self._marked = marked
+        self._label_diameters(None if is_reviewing else section)
+
+    def _label_diameters(self, section: Section | None) -> None:
+        both = section and section.diameters
+        lines = [(both.d1_mm, both.d1_ends_px), (both.d2_mm, both.d2_ends_px)] if both else []
+        for tag, (length_mm, ends_px) in zip(self.tags, lines, strict=False):
+            # Toward an end, since the two cross near the middle.
+            tag.pin(f"{length_mm:.2f} mm", np.average(ends_px, axis=0, weights=(1, 5)))
+        for tag in self.tags[len(lines) :]:
+            tag.pin()
+
+    def _clear_canvas(self) -> None:
+        if self.workspace.has_window:
+            for widget in (self.start_screen, *self.tags):
+                widget.hide()
+                widget.deleteLater()
 
     def _note_problem(self) -> None:
         problems = (field.problem for field in self._fields)
@@ -118,17 +155,51 @@ class CaseDock(Dock):
     def _forget_marks(self) -> None:
         self._marked = ()
 
-    def _drop_news(self) -> None:
-        self.tasks.say()
-
     def _on_replaced(self) -> None:
+        self.steps.start_afresh()
+        self.tabs.setCurrentWidget(self.slides)
         self.rcb.show_entries()
         self.stage.show_entries()
         self.files.look_for_copies()
         self.review.teaching.outcome.hide()
 
-    def _copy(self) -> None:
-        clipboard = QApplication.clipboard()
-        assert clipboard is not None
-        clipboard.setText(wording.report_text(self.document.case))
-        self.tasks.say("Copied.")
+    def _actions(self) -> dict[Kind, Callable[[], object]]:
+        """Each step turns to its page, and does what a control there would."""
+
+        def on(page: QWidget, action: Callable[[], object]) -> Callable[[], object]:
+            return lambda: (self.tabs.setCurrentWidget(page), action())
+
+        return {
+            "open": self.open_files,
+            "outline": on(self.slides, self._outline_bed),
+            "score": on(self.slides, self._score_beds),
+            "review": on(self.review, self.review.advance),
+            "enter": on(self.rcb, self._go_to_entry),
+            "accept": on(self.rcb, self.rcb.accept),
+            "report": lambda: self.export.export(REPORT),
+            "save": self.workspace.files.save,
+            "new": self.workspace.files.new,
+        }
+
+    def _go_on(self, key: str) -> None:
+        self.refresh_now()
+        self.steps.next.click()
+
+    def _outline_bed(self) -> None:
+        self.workspace.show(self.steps.step.key)
+        self.outline_panel.draw(BED_CLASS)
+
+    def _score_beds(self) -> None:
+        self.workspace.outlining.stop_drawing()
+        sections = [s for s in self.document.case.sections if s.slide and s.bed_area.area]
+        if unsized := next((s for s in sections if s.identity.spacing_um is None), None):
+            self.workspace.show(unsized.key)
+            self.tasks.warn(f"Give the pixel size of {unsized.name} first.")
+            return
+        jobs = [(s, [o for o in s.outlines if o.excluded or is_bed(o)]) for s in sections]
+        self.workspace.scorer.start(jobs, self.tasks)
+
+    def _go_to_entry(self) -> None:
+        self.rcb.go_to_blank()
+        if any(field.problem for field in self.stage.fields.values()):
+            self.tabs.setCurrentWidget(self.stage)

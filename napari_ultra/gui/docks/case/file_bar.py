@@ -1,4 +1,4 @@
-"""New, Open and Save, with the offers to find slides and to recover unsaved work."""
+"""New, Open, Save and Undo, with the offers to find slides and to recover unsaved work."""
 
 from datetime import datetime
 from functools import partial
@@ -6,7 +6,6 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QLineEdit
 
-from napari_ultra.case.case_file import CASE_SUFFIX
 from napari_ultra.case.finding import find_slides
 from napari_ultra.case.section import Section
 from napari_ultra.gui.docks.dock import Panel
@@ -45,9 +44,9 @@ class FileBar(Panel):
         mistyped = partial(getattr, files, "typing_problem")
         buttons = row(
             button("New", "Close all slides and begin another case", files.new, busy),
-            button("Open…", "Open a saved case. You can also drop it here.", self._open, busy),
+            self.open_button(),
             button("Save", "Save outlines, scores, verdicts and entries", files.save, mistyped),
-            button("Save as…", "Save under another name", partial(files.save, True), mistyped),
+            *self.history_buttons(),
         )
         lay_out(self, row(self.name, self.state), buttons, self._missing, self._recovery)
 
@@ -76,10 +75,6 @@ class FileBar(Panel):
     @property
     def _missing_sections(self) -> list[Section]:
         return [section for section in self.document.case.sections if section.slide is None]
-
-    def _open(self) -> None:
-        for path in controls.ask_open_paths(self, "Open a case", f"*{CASE_SUFFIX}")[:1]:
-            self.open(path)
 
     def _find(self) -> None:
         if folder := controls.ask_folder(self, "Choose a folder that holds the slides"):

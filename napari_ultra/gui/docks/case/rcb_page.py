@@ -45,7 +45,7 @@ class RcbPage(Panel):
             "model errs the same way on every tile that you have not reviewed.",
         )
         accept = button(
-            "Accept proposal", "Take the model's value as your own", self._accept, self._obstacle
+            "Accept proposal", "Take the model's value as your own", self.accept, self._obstacle
         )
         grid = QGridLayout(self)
         grid.setContentsMargins(4, 6, 4, 4)
@@ -60,6 +60,7 @@ class RcbPage(Panel):
             for column, widget in enumerate((QLabel(name.capitalize()), box, QLabel(unit))):
                 grid.addWidget(widget, line, column)
             field.on_edit(partial(self._enter, key))
+            field.returnPressed.connect(self.go_to_blank)
         grid.setRowStretch(grid.rowCount(), 1)
 
     def show_entries(self) -> None:
@@ -85,6 +86,24 @@ class RcbPage(Panel):
             field.follow(self._typed(key))
             field.setPlaceholderText(hints.get(key, ""))
 
+    def go_to_blank(self) -> None:
+        """Give the keyboard to the first value that the RCB still needs."""
+        assessment = assess(self.document.case)
+        entries, (d1_mm, d2_mm) = assessment.entries, assessment.diameters_mm
+        has_cancer, has_nodes = bool(assessment.cellularity), entries.nodes or entries.itc_nodes
+        needed = {
+            "cellularity": assessment.source != "typed" and assessment.why_not_acceptable,
+            "d1_mm": has_cancer and d1_mm is None,
+            "d2_mm": has_cancer and d2_mm is None,
+            "in_situ": has_cancer
+            and entries.in_situ is None
+            and (assessment.in_situ in (None, 1) or assessment.source == "typed"),
+            "nodes": entries.nodes is None,
+            "metastasis_mm": has_nodes and entries.metastasis_mm is None,
+        }
+        if key := next((k for k in needed if needed[k] or self.fields[k].problem), None):
+            self.fields[key].setFocus()
+
     def _typed(self, key: str) -> float | None:
         value = getattr(self.document.case.entries, key)
         return value if isinstance(value, float | int) else None
@@ -101,6 +120,6 @@ class RcbPage(Panel):
     def _enter(self, key: str, value: float | None) -> None:
         self.document.enter(**{key: value})
 
-    def _accept(self) -> None:
+    def accept(self) -> None:
         self.fields["cellularity"].clear()
         self.document.accept_proposal()

@@ -6,10 +6,8 @@ from typing import get_args
 from qtpy.QtWidgets import (
     QApplication,
     QComboBox,
-    QFrame,
     QGridLayout,
     QLineEdit,
-    QScrollArea,
     QWidget,
 )
 
@@ -30,6 +28,7 @@ from napari_ultra.gui.widgets.controls import (
     label,
     lay_out,
     row,
+    scrolling,
     show_text,
 )
 from napari_ultra.gui.widgets.fields import NumberField
@@ -99,10 +98,7 @@ class StagePage(Panel):
         groups = [folded(title, self._grid(title)) for title in _GROUPS]
         parts = *groups, self.search, row(self.reviewer, sign), self.signed, copy
         # Its sections would otherwise set the height of every tab.
-        scroll_area = QScrollArea()
-        scroll_area.setWidget(lay_out(QWidget(), *parts, margin=4))
-        scroll_area.setWidgetResizable(True)
-        scroll_area.setFrameShape(QFrame.Shape.NoFrame)
+        scroll_area = scrolling(lay_out(QWidget(), *parts, margin=4))
         lay_out(self, scroll_area, stretching=scroll_area)
 
     def show_entries(self) -> None:

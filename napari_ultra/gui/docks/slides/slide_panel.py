@@ -1,16 +1,15 @@
-"""Which slide or scene is on show, and its pixel size."""
+"""The size of the slide on show, and the question for its pixel size."""
 
 from functools import partial
 
 from napari.layers import Image
-from qtpy.QtWidgets import QLineEdit, QSizePolicy
+from qtpy.QtWidgets import QLineEdit
 
 from napari_ultra.core.errors import UltraError
 from napari_ultra.gui.docks.dock import Panel
 from napari_ultra.gui.viewer.workspace import Workspace
 from napari_ultra.gui.widgets.controls import (
     button,
-    chooser,
     column,
     confirm,
     explained,
@@ -28,14 +27,6 @@ class SlidePanel(Panel):
     def __init__(self, workspace: Workspace, tasks: TaskPanel) -> None:
         super().__init__(workspace, tasks)
         self.is_asked_for_size = False
-        self.chooser = chooser("The slide or scene on show", unless=self.no_slide)
-        self.chooser.activated.connect(lambda index: workspace.show(workspace.slides[index].key))
-        opener = button(
-            "Open…",
-            "Open slides, outlines, a saved result or a case",
-            partial(self.open_files, "Open slides, outlines or results"),
-        )
-        opener.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
         self.facts = label()
         self.typed_size = explained(
             QLineEdit(), "A pixel's exact size, from the scanner's software"
@@ -46,7 +37,7 @@ class SlidePanel(Panel):
         self._offers = [button("", tooltip, partial(self._use_offer, index)) for index in (0, 1)]
         setter = button("Set", "Use the pixel size that you typed", self._use_typed)
         self.size_question = column(row(*self._offers), row(self.typed_size, setter))
-        lay_out(self, row(self.chooser, opener), self.facts, self.size_question)
+        lay_out(self, self.facts, self.size_question)
 
     def ask_for_size(self) -> None:
         self.is_asked_for_size = True
@@ -58,11 +49,7 @@ class SlidePanel(Panel):
         return text.replace("Give --um-per-px, or type it in the viewer", "Type it") or None
 
     def refresh(self) -> None:
-        slides, slide = self.workspace.slides, self._slide
-        names = [section.name for section in slides]
-        if names != [self.chooser.itemText(index) for index in range(self.chooser.count())]:
-            self.chooser.clear()
-            self.chooser.addItems(names)
+        slide = self._slide
         error = self._error()
         is_wanted = isinstance(error, UnknownPixelSizeError) or self.is_asked_for_size
         self.size_question.setVisible(
@@ -72,10 +59,9 @@ class SlidePanel(Panel):
             self.facts.setText(
                 "None of these layers is a two-dimensional colour image, so none can be scored."
                 if any(isinstance(layer, Image) for layer in self.workspace.viewer.layers)
-                else "Open a slide, drop one on the window, or try File > Open Sample."
+                else "No slide is open."
             )
             return
-        self.chooser.setCurrentIndex([each.slide for each in slides].index(slide))
         self.facts.setText(self.refusal() or _size_text(slide))
         for control, (name, size) in zip(self._offers, self._offered_sizes, strict=False):
             control.setText(f"{name}: {size:.4g} µm")

@@ -1,16 +1,32 @@
 """The case's model, and the settings that few people need."""
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from qtpy.QtWidgets import QCheckBox, QWidget
+
 from napari_ultra.case.models import ModelChoice
+from napari_ultra.case.preferences import preferences, set_preferences
+from napari_ultra.case.score_cache import trim_cache
 from napari_ultra.case.teaching import follows
 from napari_ultra.case.wording import teaching_text
 from napari_ultra.core.errors import UltraError
 from napari_ultra.gui.docks.dock import Panel
 from napari_ultra.gui.viewer.workspace import Workspace
-from napari_ultra.gui.widgets.controls import ask_folder, button, folded, label, lay_out, row
+from napari_ultra.gui.widgets.controls import (
+    WARNING_STYLE,
+    ask_folder,
+    button,
+    chooser,
+    explained,
+    folded,
+    label,
+    lay_out,
+    row,
+    show_text,
+)
 from napari_ultra.gui.widgets.tasks import TaskPanel, one_step
 from napari_ultra.model.folder import BUILT_IN_MODELS, load_model
 
@@ -18,14 +34,31 @@ _BUILT_IN = (
     ("Built-in model", "Use the full model that came with ULTRA", "shipped"),
     ("Fast model", "Use a smaller copy of it: several times as fast, and nearly the same", "fast"),
 )
+_GPU = "mps" if sys.platform == "darwin" else "cuda"
+_DEVICES = {"auto": "Any device", "cpu": "CPU only", _GPU: "GPU only"}
+_AHEAD = (
+    "Score the case's slides in the background, and keep the scores on this computer. None "
+    "counts or shows until you ask for it."
+)
 
 
 class ModelPanel(Panel):
     def __init__(
-        self, workspace: Workspace, tasks: TaskPanel, ask_for_size: Callable[[], object]
+        self,
+        workspace: Workspace,
+        tasks: TaskPanel,
+        ask_for_size: Callable[[], object],
+        tool: QWidget,
     ) -> None:
         super().__init__(workspace, tasks)
-        self.text = label()
+        self.text, self.notice = label(), label(style=WARNING_STYLE)
+        self.ahead = explained(QCheckBox("Score ahead"), _AHEAD)
+        self.ahead.clicked.connect(lambda is_on: self._prefer(score_ahead=is_on))
+        self.device = chooser(
+            "Any device is a GPU if one works, or else the CPU", _DEVICES.values(), self.busy
+        )
+        self.device.activated.connect(lambda index: self._prefer(device=list(_DEVICES)[index]))
+        self._show_preferences()
         built_in = (
             button(text, tooltip, partial(self._load, BUILT_IN_MODELS[name]), self.busy)
             for text, tooltip, name in _BUILT_IN
@@ -36,7 +69,9 @@ class ModelPanel(Panel):
             ),
             button("Change pixel size…", "Correct this slide's", ask_for_size, self.no_slide),
         )
-        lay_out(self, self.text, folded("Settings", row(*built_in), others))
+        emptier = button("Empty the cache", "Delete the scores that were kept", self._empty)
+        rows = row(*built_in), others, row(self.device, tool), row(self.ahead, emptier)
+        lay_out(self, self.text, self.notice, folded("Settings", *rows))
 
     def refresh(self) -> None:
         try:
@@ -52,7 +87,31 @@ class ModelPanel(Panel):
             text += f" This map is from another ({scores.model.name}); scoring replaces it."
         if not (scores.model.backbone_fingerprint if scores else model.finds_epithelium):
             text += " No mask, and no flags for blur, ink or folds: it is a version 1 model."
-        self.text.setText(text)
+        if runtime := self.workspace.scorer.runtime:
+            text += f" Runs on {runtime.name}."
+        self.text.setText(f"{text} {self.workspace.ahead.status}".strip())
+        show_text(
+            self.notice,
+            f"Scoring on the CPU. {runtime.notice}" if runtime and runtime.notice else "",
+        )
+
+    def _show_preferences(self) -> None:
+        chosen = preferences()
+        self.ahead.setChecked(chosen.score_ahead)
+        self.device.setCurrentText(_DEVICES.get(chosen.device, ""))
+
+    def _prefer(self, **values: object) -> None:
+        with self.tasks.reporting():
+            set_preferences(**values)
+        self._show_preferences()
+        if "device" in values:
+            self.workspace.scorer.runtime = None
+        self.workspace.changed.emit()
+
+    def _empty(self) -> None:
+        with self.tasks.reporting():
+            trim_cache(0)
+            self.tasks.say("The cache is empty.")
 
     def _choose(self) -> None:
         if folder := ask_folder(self, "Choose a model folder"):

@@ -1,0 +1,68 @@
+"""In place of napari's welcome, while no layer is open."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtWidgets import QFrame, QVBoxLayout, QWidget
+
+from napari_ultra.case.preferences import preferences
+from napari_ultra.gui.viewer.window import PLUGIN, canvas_widget
+from napari_ultra.gui.viewer.workspace import Workspace
+from napari_ultra.gui.widgets.controls import PRIMARY_STYLE, button, column, heading, label
+
+_WIDTH_PX = 340
+
+
+class StartScreen(QFrame):
+    def __init__(
+        self, workspace: Workspace, choose: Callable[[], object], open: Callable[[Path], object]
+    ) -> None:
+        self._canvas, self._viewer = canvas_widget(workspace.viewer), workspace.viewer
+        super().__init__(self._canvas)
+        self._choose, self._open = choose, open
+        self._layout = QVBoxLayout(self)
+        self._contents: QWidget | None = None
+        self._canvas.installEventFilter(self)
+        self.hide()
+
+    def refresh(self) -> None:
+        if not len(self._viewer.layers) and self.isHidden():
+            self._fill()
+        self.setVisible(not len(self._viewer.layers))
+        self.raise_()
+
+    def eventFilter(self, canvas: QObject | None, event: QEvent | None) -> bool:
+        if event is not None and event.type() == QEvent.Type.Resize:
+            self.resize(self._canvas.size())
+        return False
+
+    def _fill(self) -> None:
+        opener = button("Open slides or a case…", "Choose one patient's slides", self._choose)
+        opener.setStyleSheet(PRIMARY_STYLE)
+        sample = partial(self._viewer.open_sample, PLUGIN, "synthetic")
+        recent = [
+            button(self._title(path), str(path), partial(self._open, path))
+            for path in preferences().recent_cases
+        ]
+        if self._contents is not None:
+            self._contents.hide()
+            self._contents.deleteLater()
+        self._contents = column(
+            label("ULTRA", "font-size: 28pt; font-weight: bold"),
+            label("Tumour cellularity and Residual Cancer Burden.\nFor research use only.\n"),
+            opener,
+            button("Try the sample", "A drawn slide, with its bed outlined", sample),
+            *([heading("\nRecent cases"), *recent] if recent else []),
+            label("\nYou can drop files here. Press ? for the keys."),
+        )
+        self._contents.setFixedWidth(_WIDTH_PX)
+        self._layout.addWidget(self._contents, alignment=Qt.AlignmentFlag.AlignCenter)
+        self.resize(self._canvas.size())
+
+    def _title(self, path: Path) -> str:
+        elided = self.fontMetrics().elidedText(
+            path.stem, Qt.TextElideMode.ElideMiddle, _WIDTH_PX - 20
+        )
+        return elided.replace("&", "&&")

@@ -1,0 +1,1 @@
+"""The page of slides, outlines and scores, which the Case and Cellularity docks share."""
