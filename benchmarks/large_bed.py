@@ -1,13 +1,11 @@
-"""Score beds of 10 and 100 mm²: time, memory and the wait for an answer.
+"""Time `napari-ultra score` on a large bed, from the command's start to its end.
 
-    python benchmarks/large_bed.py SLIDE OUTLINES
+    python benchmarks/large_bed.py SLIDE OUTLINES [--mm2 100] [--tumour 0.2] [--model fast]
 
-The beds are random mosaics of the outlines named carcinoma and stroma, which makes the tiles
-differ from their neighbours more than in most real beds.
+The bed is pieced together from the outlines named carcinoma and stroma.
 """
 
 import argparse
-import math
 import tempfile
 import time
 from contextlib import closing
@@ -15,29 +13,14 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
+from _beds import write_bed
 from _measuring import print_table, run_score_command
 
 from napari_ultra.model.folder import load_model
 from napari_ultra.scoring import load_runtime, new_score_map, score_tiles
-from napari_ultra.slides import Slide, open_slide, read_outlines, write_slide
+from napari_ultra.slides import open_slide
 
-PIECE_PX = 1280
 MARGIN = 0.03
-WAITS = 5
-
-
-def write_bed(path: Path, slide: Slide, outlines: Path, area_mm2: float) -> Path:
-    assert slide.um_per_px
-    pieces = [
-        slide.read_region(*outline.geometry.bounds[:2], PIECE_PX, PIECE_PX, (PIECE_PX, PIECE_PX))
-        for outline in read_outlines(outlines, slide)
-        if outline.name in ("carcinoma", "stroma")
-    ]
-    side_px = round(math.sqrt(area_mm2) * 1000 / slide.um_per_px)
-    across = math.ceil(side_px / PIECE_PX)
-    choices = np.random.default_rng(0).integers(len(pieces), size=(across, across))
-    pixels = np.vstack([np.hstack([pieces[index] for index in row]) for row in choices])
-    return write_slide(path, pixels[:side_px, :side_px], slide.um_per_px, jpeg=True)
 
 
 def seconds_to_margin(path: Path, model_folder: Path | None) -> float:
@@ -59,23 +42,32 @@ def main() -> None:
     parser.add_argument("slide", type=Path)
     parser.add_argument("outlines", type=Path)
     parser.add_argument("--model", type=Path)
-    parser.add_argument("--mm2", type=float, default=100, help="the larger bed's area")
+    parser.add_argument("--mm2", type=float, default=100)
+    parser.add_argument("--tumour", type=float, default=0.2, help="its share of the bed")
+    parser.add_argument("--waits", type=int, default=0, help="also time the sampling interval")
     arguments = parser.parse_args()
     slide, model = open_slide(arguments.slide), load_model(arguments.model)
-    runs = {}
+    area_mm2, tumour = arguments.mm2, arguments.tumour
     with tempfile.TemporaryDirectory() as folder:
-        for area in (arguments.mm2 / 10, arguments.mm2):
-            bed = write_bed(Path(folder) / f"{area}.tif", slide, arguments.outlines, area)
-            runs[area] = run_score_command(bed, model, "--device", "cpu")
-        waits = [seconds_to_margin(bed, arguments.model) for _ in range(WAITS)]
-    rows = [[f"{a:g}", r.tiles, f"{r.seconds:.1f}", f"{r.peak_mb:.0f}"] for a, r in runs.items()]
-    print_table(["Bed, mm²", "Tiles", "Seconds", "Peak MB"], rows)
-    small, large = runs.values()
-    print(f"\n- Ten times the tissue takes {large.seconds / small.seconds:.1f} times as long.")
-    print(
-        f"- The larger bed's mean is within ±{MARGIN * 100:g} points after {median(waits):.1f} s "
-        f"(the median of {WAITS}: {min(waits):.1f} to {max(waits):.1f})."
+        bed = write_bed(Path(folder) / "bed.tif", slide, arguments.outlines, area_mm2, tumour)
+        started = time.perf_counter()
+        run = run_score_command(bed, model, "--device", "cpu")
+        seconds = time.perf_counter() - started
+        waits = [seconds_to_margin(bed, arguments.model) for _ in range(arguments.waits)]
+    row = (
+        model.name,
+        f"{area_mm2:g}",
+        f"{tumour:.0%}",
+        run.tiles,
+        f"{seconds:.1f}",
+        f"{run.peak_mb:.0f}",
     )
+    print_table(["Model", "Bed, mm²", "Tumour", "Tiles", "Seconds", "Peak MB"], [row])
+    if waits:
+        print(
+            f"\nThe mean is within ±{MARGIN * 100:g} points after {median(waits):.1f} s "
+            f"({min(waits):.1f} to {max(waits):.1f})."
+        )
 
 
 if __name__ == "__main__":

@@ -41,9 +41,9 @@ with tempfile.TemporaryDirectory() as out:
 
 def network_alone(slide: Path, model: Model) -> Run:
     runtime, tiles = load_runtime(model, "cpu"), tissue_tiles(open_slide(slide), model, 200)
-    runtime.embed(tiles[: 2 * runtime.threads])
+    runtime.run(tiles[: 2 * runtime.threads], runtime.gate)
     started = time.perf_counter()
-    runtime.embed(tiles)
+    runtime.run(tiles, runtime.gate)
     return Run(len(tiles), time.perf_counter() - started)
 
 
@@ -92,16 +92,15 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     model, slides, rounds = load_model(arguments.model), arguments.slides, arguments.rounds
-    tiles_in_100_mm2 = 100e6 / model.description.tile_um**2
 
     measured = [measure(slide, model, arguments.wsinfer, rounds) for slide in slides]
     rows = []
     for slide, runs in zip(slides, measured, strict=True):
         for name, run in runs.items():
             memory = f"{run.peak_mb:.0f}" if run.peak_mb else ""
-            seconds = f"{tiles_in_100_mm2 / run.rate:.0f}"
-            rows.append([slide.name, name, run.tiles, f"{run.rate:.1f}", seconds, memory])
-    print_table(["Slide", "Pipeline", "Tiles", "Tiles/s", "s for 100 mm²", "Peak MB"], rows)
+            timed = f"{run.seconds:.1f}", f"{run.rate:.1f}"
+            rows.append([slide.name, name, run.tiles, *timed, memory])
+    print_table(["Slide", "Pipeline", "Tiles", "Seconds", "Tiles/s", "Peak MB"], rows)
 
     rows = [
         [title, *(form.format(runs[ours].rate / runs[other].rate) for runs in measured)]
