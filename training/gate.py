@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_ultra.model.devices import choose_device
 from napari_ultra.model.gate import OUTPUTS, gate_view
+from napari_ultra.model.views import MASK_CELL_PX
 from napari_ultra.progress import Work
 from napari_ultra.ultra.assembly import RANGE_TILES
 from napari_ultra.ultra.export import exported, quantised
@@ -22,6 +24,7 @@ from training.mosaics import Mosaics
 from training.sources import Field
 
 _CLEAN_TILES, _SPOILED_TILES = 14, 2
+_CELLS_IN_A_TILE = 3
 _LEARNING_RATE = 1e-3
 # A square of the gate is this many cells of the mask wide.
 _MASK_CELLS = 3
@@ -62,11 +65,12 @@ def train_gate(
     def loss_at(step: int) -> Tensor:
         rng = np.random.default_rng([settings.seed, step, *b"gate"])
         tiles, targets = mosaics.batch(_CLEAN_TILES, side, rng, camera_share=0.2)
+        masks = targets[..., 0]
+        _scatter_cells(tiles, masks, rng)
         spoiled = [_spoiled(tile, stains, rng) for tile in tiles[:_SPOILED_TILES]]
         views = np.stack([gate_view(tile) for tile in (*tiles, *spoiled)])
         epithelium, amiss = network(torch.tensor(views[:, None], device=device))
-        masks = torch.tensor(targets[:, None, :, :, 0], device=device)
-        anywhere = functional.max_pool2d(masks, _MASK_CELLS)[:, 0]
+        anywhere = functional.max_pool2d(torch.tensor(masks, device=device), _MASK_CELLS)
         is_spoiled = (torch.arange(len(views), device=device) >= _CLEAN_TILES).float()
         error = functional.binary_cross_entropy_with_logits
         return error(epithelium[:_CLEAN_TILES], anywhere) + 0.3 * error(amiss, is_spoiled)
@@ -83,6 +87,30 @@ def train_gate(
     tiles, _ = mosaics.batch(RANGE_TILES, settings.tile_px, np.random.default_rng(settings.seed))
     graph = exported(network.cpu(), OUTPUTS, fold=True)
     return quantised(graph, np.stack([gate_view(tile) for tile in tiles]), {})
+
+
+def _scatter_cells(tiles: np.ndarray, masks: np.ndarray, rng: np.random.Generator) -> None:
+    """Copy single cells into the tiles that have least epithelium, in place.
+
+    Cells that are no epithelium are copied too, so that a seam says nothing.
+    """
+    donors, theirs, side = tiles.copy(), masks.copy(), tiles.shape[1]
+    darkness = -ndimage.uniform_filter(donors[..., 0].astype(np.float32), (1, 7, 7))
+    amounts = masks.mean(axis=(1, 2))
+    for host in np.argsort(amounts)[: len(tiles) // 2].repeat(_CELLS_IN_A_TILE):
+        donor = rng.choice(len(tiles), p=(amounts + 0.05) / (amounts + 0.05).sum())
+        radius = int(rng.integers(8, 15))
+        corner = rng.integers(radius, side - radius - 24, 2)
+        window = darkness[donor, corner[0] :, corner[1] :][:24, :24]
+        y, x = corner + np.unravel_index(window.argmax(), window.shape)
+        cell = donors[donor, y - radius : y + radius + 1, x - radius : x + radius + 1]
+        away = np.hypot(*np.indices(cell.shape[:2]) - radius)
+        cover = ((radius - away) / rng.uniform(1.5, 4)).clip(0, 1)[..., None]
+        top, left = rng.integers(side - len(cell), size=2)
+        under = tiles[host, top : top + len(cell), left : left + len(cell)]
+        under[:] = under + cover * (cell.astype(np.float32) - under)
+        at = host, (top + radius) // MASK_CELL_PX, (left + radius) // MASK_CELL_PX
+        masks[at] = max(masks[at], theirs[donor, y // MASK_CELL_PX, x // MASK_CELL_PX])
 
 
 def _spoiled(tile: np.ndarray, stains: Sequence[Field], rng: np.random.Generator) -> np.ndarray:

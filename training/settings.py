@@ -41,7 +41,7 @@ class Settings:
     prior_tiles: int = 1200
     spoiled_tiles: int = 3000
     edge_tiles: int = 500
-    gate_steps: int = 1600
+    gate_steps: int = 1800
     seed: int = 0
 
     @property
