@@ -18,7 +18,7 @@ run: .venv/installed
 	$(BIN)/napari-ultra $(if $(SLIDE),view "$$SLIDE",demo)
 
 test: .venv/installed
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 test-qt5: .venv-qt5/installed
 	.venv-qt5/bin/python -m pytest -p no:cacheprovider $(QT5_TESTS)

@@ -10,6 +10,12 @@ from napari_ultra.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+SLOW_FOLDERS = ("scoring", "ultra", "gui")
+
+
+def pytest_collection_modifyitems(items):
+    """Slow files first, so that no process is left with one at the end while the other waits."""
+    items.sort(key=lambda item: not set(SLOW_FOLDERS) & set(item.nodeid.split("/")))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -38,6 +44,29 @@ def model():
     from napari_ultra import load_model
 
     return load_model()
+
+
+@pytest.fixture(scope="module")
+def network_once(tmp_path_factory):
+    """Files that score the same tiles with the same model run its network on each only once."""
+    from joblib import Memory
+
+    from napari_ultra.model.runtime import Runtime
+
+    folder, run = tmp_path_factory.getbasetemp(), Runtime.run
+    memory = Memory(folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder, verbose=0)
+
+    @memory.cache(ignore=["work"])
+    def remembered(key, work):
+        return work()
+
+    def run_once(runtime, tiles, gate=None):
+        key = runtime.model.fingerprint, runtime.name, gate is None, tiles
+        return remembered(key, lambda: run(runtime, tiles, gate))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Runtime, "run", run_once)
+        yield
 
 
 @pytest.fixture

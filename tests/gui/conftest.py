@@ -35,12 +35,17 @@ def _shared_viewer(qapp):
     """One window for all tests: making one takes longer than most tests do."""
     import napari
     from napari.settings import get_settings
+    from napari.utils.events import disconnect_events
 
     napari.settings._SETTINGS = None
     get_settings(path=None)  # Neither read nor write the developer's own.
     viewer = napari.Viewer()
     viewer.window._qt_viewer.dockLayerControls.hide()  # As `napari-ultra view` has it.
     qapp.processEvents()
+    # Every widget is still painted. Copying each frame to the screen is a quarter of a test's time.
+    window.canvas_widget(viewer).window().setAttribute(Qt.WidgetAttribute.WA_DontShowOnScreen)
+    # napari restyles its buttons for new layers at each change of the selection.
+    disconnect_events(viewer.layers.selection.events, viewer.window._qt_viewer.layerButtons)
     keep_triton_from_loading()
     gc.freeze()  # napari collects all garbage whenever it removes a layer.
     yield viewer
@@ -50,7 +55,7 @@ def _shared_viewer(qapp):
 
 @pytest.fixture
 def viewer(_shared_viewer, qtbot):
-    """An empty viewer of 1366 x 768, on screen."""
+    """An empty viewer of 1366 x 768."""
     viewer = _shared_viewer
     viewer.window.resize(1366, 768)
     yield viewer

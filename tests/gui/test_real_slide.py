@@ -12,7 +12,9 @@ from napari_ultra.slides import read_outlines
 from tests.gui.planted import over
 
 
-def test_a_pathologist_outlines_scores_inspects_and_saves(user, workspace, real_data, tmp_path):
+def test_a_pathologist_outlines_scores_inspects_and_saves(
+    user, workspace, real_data, network_once, tmp_path
+):
     path = real_data / "slides" / "lobular_core_20x.tif"
     dock = user.open_dock("Cellularity")
     user.will_choose(path)

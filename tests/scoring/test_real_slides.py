@@ -6,10 +6,14 @@ import numpy as np
 import pytest
 import shapely
 
-from napari_ultra.scoring import TileState, load_runtime
+from napari_ultra import load_model
+from napari_ultra.progress import finish
+from napari_ultra.scoring import TileState, load_runtime, new_score_map, score_tiles
 from napari_ultra.slides import Outline, open_slide, read_outlines
 from tests.scoring.finder import Finder, FinderRuntime
 from tests.scoring.painted import scored
+
+pytestmark = pytest.mark.usefixtures("network_once", "in_this_process")
 
 EPIDERMIS = [Outline("six tiles", shapely.box(600, 1600, 1500, 2900))]
 CONTAINERS = [
@@ -34,9 +38,23 @@ def runtime(model):
 
 
 @pytest.fixture(scope="module")
-def skin(real_data, runtime):
+def screened():
+    """Scores outlines. `fast` screens the slide: it has the one branch that screening reads."""
+    fast = load_runtime(load_model("fast"), "cpu")
+
+    def score(slide, outlines, runtime):
+        scored(slide, [Outline("a tile", shapely.box(0, 0, 1, 1))], fast)
+        score_map = new_score_map(slide, runtime.model)
+        score_map.screened = True
+        return finish(score_tiles(slide, runtime, score_map, outlines))
+
+    return score
+
+
+@pytest.fixture(scope="module")
+def skin(real_data, runtime, screened):
     slide = open_slide(real_data / "formats" / "aperio" / "CMU-1-Small-Region.svs")
-    return scored(slide, EPIDERMIS, runtime)
+    return screened(slide, EPIDERMIS, runtime)
 
 
 @pytest.mark.parametrize("options", [(), ("--model", "fast")])
@@ -65,21 +83,23 @@ def test_the_area_of_tissue_leaves_out_the_glass_in_its_tiles(real_data):
     assert score_map.region().area_mm2 == pytest.approx(2.5, abs=0.3)
 
 
-def test_int8_agrees_with_fp32_on_carcinoma(real_data, model, runtime):
+def test_int8_agrees_with_fp32_on_carcinoma(real_data, model, runtime, screened):
     slide = open_slide(real_data / "slides" / "lobular_core_20x.tif")
     outlines = read_outlines(slide.path.with_suffix(".regions.geojson"), slide)
     carcinoma = [outline for outline in outlines if outline.name == "carcinoma"]
     fast = scored(slide, carcinoma, runtime)
-    exact = scored(slide, carcinoma, load_runtime(model, "cpu", "fp32"))
+    exact = screened(slide, carcinoma, load_runtime(model, "cpu", "fp32"))
     assert np.abs(fast.tc - exact.tc)[exact.state == TileState.SCORED].mean() <= 0.015
     means = [score_map.overall(carcinoma).mean_tc for score_map in (fast, exact)]
     assert means[0] == pytest.approx(means[1], abs=0.005)
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
-def test_the_same_tissue_scores_alike_in_every_container(real_data, runtime, skin, container):
+def test_the_same_tissue_scores_alike_in_every_container(
+    real_data, runtime, screened, skin, container
+):
     slide = open_slide(real_data / "formats" / container)
     slide = slide if slide.um_per_px else slide.with_pixel_size(0.499)
-    score_map = scored(slide, EPIDERMIS, runtime)
+    score_map = screened(slide, EPIDERMIS, runtime)
     assert np.array_equal(score_map.state, skin.state)
     assert np.abs(score_map.tc - skin.tc)[skin.state == TileState.SCORED].mean() <= 0.02

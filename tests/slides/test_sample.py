@@ -13,7 +13,7 @@ def test_the_sample_is_named_synthetic_and_drawn_once():
     assert is_glass(slide.read_region(0, 0, 512, 512, (256, 256)))
 
 
-def test_the_demo_shows_cancer_in_the_tumour_bed_alone(model):
+def test_the_demo_shows_cancer_in_the_tumour_bed_alone(model, network_once):
     outlines = sample_outlines()
     score_map = score_slide(open_slide(sample_slide_path()), model, outlines)
     tc = {outline.name: score_map.region(outline.geometry).mean_tc for outline in outlines}

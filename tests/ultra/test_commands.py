@@ -30,6 +30,8 @@ def test_the_papers_recipe_holds_the_papers_settings():
 def test_the_papers_recipe_trains_on_a_miniature_of_breastpathq(command, make_miniature, tmp_path):
     labels, images = make_miniature(slides=2, patches=2, side_px=512)
     short = PAPER.read_text().replace("epochs = 150", "epochs = 1").replace("size = 8", "size = 2")
+    # The same tile in a sixteenth of the pixels.
+    short = short.replace("tile_px = 512", "tile_px = 128").replace("px = 0.5", "px = 2.0")
     # A test must not need the network, so the start is the backbone that is at hand.
     (tmp_path / "short.toml").write_text(short.replace('"imagenet"', '"shipped"'))
     out = tmp_path / "paper"
@@ -38,7 +40,7 @@ def test_the_papers_recipe_trains_on_a_miniature_of_breastpathq(command, make_mi
     )
     assert trained.status == 0, trained.stderr
     description = load_model(out).description
-    assert (description.tile_px, description.um_per_px, description.training.steps) == (512, 0.5, 2)
+    assert (description.tile_px, description.um_per_px, description.training.steps) == (128, 2, 2)
 
     validation = pd.read_csv(out / "validation.csv")
     predicted = tmp_path / "p.csv"
