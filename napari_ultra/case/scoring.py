@@ -41,10 +41,14 @@ def runtime_of(model: Model) -> Runtime:
 def map_to_fill(section: Section, model: Model) -> ScoreMap:
     """A new map, with all that `model` can use of the section's. Raises if it cannot be scored."""
     assert section.slide is not None
-    blank, stored = new_score_map(section.slide, model), section.score_map
+    blank, stored = new_score_map(section.slide, model), _trusted(section)
     if stored and stored.model.fingerprint == model.fingerprint:
         return stored.copy()
     return stored.reread(model) if stored and stored.can_reread(model) else blank
+
+
+def _trusted(section: Section) -> ScoreMap | None:
+    return None if section.is_misread else section.score_map
 
 
 def score_sections(
@@ -89,7 +93,7 @@ class _Run:
         section, self._outlines = self.job = job
         assert section.slide is not None
         self._slide, self._model, self._hand_over = section.slide, model, hand_over
-        self._map, stored = map_to_fill(section, model), section.score_map
+        self._map, stored = map_to_fill(section, model), _trusted(section)
         self._before = (
             stored.state
             if stored and stored.model.fingerprint == model.fingerprint

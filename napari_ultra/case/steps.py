@@ -65,7 +65,7 @@ def passed_steps(case: Case) -> set[str]:
 
 
 def _awaits_scores(case: Case, section: Section) -> bool:
-    if section.reviewed is None or not section.bed_area.area:
+    if section.reviewed is None or section.is_misread or not section.bed_area.area:
         return bool(section.bed_area.area)
     model = section.teaching.base if section.teaching else section.reviewed.model.fingerprint
     is_anothers = case.model is not None and model != case.model.fingerprint

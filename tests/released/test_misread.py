@@ -5,12 +5,18 @@ import pandas as pd
 import pytest
 import tifffile
 
+from napari_ultra import __version__
 from napari_ultra.case.assessment import assess
 from napari_ultra.case.case import Case, Entries
 from napari_ultra.case.case_file import save_case
 from napari_ultra.case.cellularity import propose
+from napari_ultra.case.scoring import score_sections
+from napari_ultra.case.steps import next_step
+from napari_ultra.progress import finish
+from napari_ultra.scoring import ModelRecord
 from napari_ultra.slides import open_slide
 from tests.case.planted import TILE, bed, section, speckled
+from tests.case.taught import use_finder
 
 
 def write(path, kind):
@@ -55,6 +61,15 @@ def test_the_rcb_is_kept_and_says_what_it_rests_on(command, tmp_path, kind, vers
     assert (row.status, "misread such a file" in row.notes) == (status, status == "provisional")
     slide.path.rename(tmp_path / "moved")
     assert ("not at hand to check" in exported().notes) == (version != "0.3.0")
+
+
+def test_the_next_step_scores_it_afresh_even_with_the_same_model(tmp_path, monkeypatch):
+    finder, slide = use_finder(monkeypatch), write(tmp_path / "a.ome.tif", "named channels")
+    old = section([[0.2, 0.4]], bed(0, 0, 2, 1), slide=slide, model=ModelRecord.of(finder))
+    old.score_map.version, maps = "0.2.0", []
+    assert next_step(Case((old,)), None, (), False).kind == "score"
+    finish(score_sections([(old, old.beds)], finder, maps.append, overrule=True))
+    assert maps[-1].version == __version__ and 0.2 not in maps[-1].tc
 
 
 def test_it_cannot_be_signed_unless_the_cellularity_is_typed(tmp_path):
