@@ -39,6 +39,12 @@ contributions:
     - id: napari-ultra.read_study
       title: Open a MIL study
       python_name: napari_ultra.gui.plugin.reader:get_study_reader
+    - id: napari-ultra.validation
+      title: Blinded validation
+      python_name: napari_ultra.gui.docks.validation.dock:ValidationDock
+    - id: napari-ultra.read_validation
+      title: Open a sample for blinded validation
+      python_name: napari_ultra.gui.plugin.reader:get_validation_reader
     - id: napari-ultra.sample_bags
       title: Run a MIL study on synthetic bags
       python_name: napari_ultra.gui.plugin.samples:sample_bags
@@ -55,6 +61,8 @@ contributions:
       filename_patterns: ["*.ultracase"]
     - command: napari-ultra.read_study
       filename_patterns: ["*.ultramil"]
+    - command: napari-ultra.read_validation
+      filename_patterns: ["*.ultraval"]
   writers:
     - command: napari-ultra.export
       display_name: Report
@@ -125,6 +133,8 @@ contributions:
       display_name: Distribution
     - command: napari-ultra.case
       display_name: Case
+    - command: napari-ultra.validation
+      display_name: Validation
     - command: napari-ultra.mil
       display_name: MIL stability
     - command: napari-ultra.teach

@@ -8,6 +8,7 @@ import numpy as np
 from napari_ultra.case import scoring
 from napari_ultra.case.case import Case
 from napari_ultra.case.section import Section
+from napari_ultra.case.teaching import learnt_slides
 from napari_ultra.core.errors import UltraError
 from napari_ultra.model.model import Model
 from napari_ultra.progress import Progress, Work
@@ -63,4 +64,6 @@ def adapt_to_case(case: Case, model: Model, out: Path) -> "Work[Adaptation]":
             "The reviewed tiles lie too close together to test an adapted model on some of them. "
             "Review tiles in another part of the slide, or on another slide."
         )
-    return (yield from adapt_model(model, np.array(features), np.array(values), groups, out))
+    learnt = learnt_slides(each[:2] for each in taught)
+    rows = np.array(features), np.array(values), groups
+    return (yield from adapt_model(model, *rows, out, learnt=learnt))

@@ -51,7 +51,7 @@ def review_queue(case: Case, *, in_reach: bool = True) -> list[QueuedTile]:
     Tiles with a verdict, and with `in_reach` slides whose file is missing, are left out.
     """
     sections = tuple(
-        each for each in _sections(case) if (each.slide or not in_reach) and each.score_map
+        each for each in studied_sections(case) if (each.slide or not in_reach) and each.score_map
     )
     unassessable, foci, uncertain = (
         _by_urgency([queued for section in sections for queued in find(section)])
@@ -68,7 +68,7 @@ def review_queue(case: Case, *, in_reach: bool = True) -> list[QueuedTile]:
 
 def biases(case: Case) -> list[Bias]:
     """What the review shows of each tumour or, if the case has no bed, of its slides."""
-    groups = [tumour.sections or tuple(_sections(case)) for tumour in case.tumours]
+    groups = [tumour.sections or tuple(studied_sections(case)) for tumour in case.tumours]
     return [bias for sections in groups if (bias := find_bias(sections))]
 
 
@@ -99,7 +99,7 @@ def review_status(case: Case, queue: list[QueuedTile]) -> str:
     """How much is left. A review is not done while part of what it covers is unseen."""
     if queue:
         return f"{len(queue)} tile{'s' * (len(queue) > 1)} to review."
-    sections = _sections(case)
+    sections = studied_sections(case)
     if not sections or not all(map(_is_scored, sections)):
         return "Score the beds to find the tiles to review."
     if any(section.slide is None for section in sections):
@@ -107,7 +107,7 @@ def review_status(case: Case, queue: list[QueuedTile]) -> str:
     return "Review done: the queue is empty."
 
 
-def _sections(case: Case) -> list[Section]:
+def studied_sections(case: Case) -> list[Section]:
     """The slides with a bed, or all that are scored and no node if the case has none."""
     return [section for section in case.sections if section.beds] or [
         section for section in case.scored if not section.block.is_node

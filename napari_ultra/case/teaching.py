@@ -1,6 +1,8 @@
 """What the pathologist's answers, benign or carcinoma, teach a model that finds epithelium."""
 
 import hashlib
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +11,8 @@ import numpy as np
 from napari_ultra.case.case import Case
 from napari_ultra.case.review import ANSWERS, LEAST_EPITHELIUM, Teaching
 from napari_ultra.case.section import Section
+from napari_ultra.core.files import readable
+from napari_ultra.model.description import LearntSlide
 from napari_ultra.model.folder import save_model
 from napari_ultra.model.model import Model
 from napari_ultra.scoring import Tile
@@ -37,10 +41,23 @@ def taught_model(case: Case, base: Model) -> Model:
     return base.taught(np.stack(features), np.array([answer for _, _, answer in answers]))
 
 
-def keep_taught(model: Model, base: Model, folder: Path) -> Model:
-    """Save `model`, which was taught from `base`, under the new folder's name."""
+def learnt_slides(tiles: Iterable[tuple[Section, Tile]]) -> list[LearntSlide]:
+    """For a model's record, so that it is never validated on what it learnt from."""
+    boxes = defaultdict(list)
+    for section, tile in tiles:
+        assert section.score_map is not None
+        boxes[section].append(section.score_map.grid.polygon(*tile).bounds)
+    return [
+        LearntSlide(name=readable(section.name), fingerprint=section.key, boxes_px=tuple(own))
+        for section, own in boxes.items()
+    ]
+
+
+def keep_taught(case: Case, model: Model, base: Model, folder: Path) -> Model:
+    """Save `model`, which `case` taught from `base`, under the new folder's name."""
     parent = f"{base.name} {base.fingerprint}"
     training = model.description.training.model_copy(update={"adapted_from": parent})
+    training = training.with_learnt(learnt_slides(each[:2] for each in _answers(case, base)))
     description = model.description.model_copy(update={"name": folder.name, "training": training})
     return save_model(replace(model, description=description), folder)
 

@@ -1,4 +1,7 @@
-"""Agreement between labels and scores, each (n,) from 0 to 1. NaN where it is undefined."""
+"""Agreement between labels and scores, each (n,) from 0 to 1. NaN where it is undefined.
+
+`weights` (n,) are how much of the population each row of a sample stands for.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -6,6 +9,7 @@ import numpy as np
 from scipy.stats import kendalltau
 
 Metric = Callable[[np.ndarray, np.ndarray], float]
+Weights = np.ndarray | None
 
 KAPPA_EDGES = (0.25, 0.5, 0.75)
 RESAMPLES = 2000
@@ -13,23 +17,28 @@ RESAMPLES = 2000
 _MOST_ROWS_DRAWN, _FEWEST_RESAMPLES = 40_000_000, 400
 
 
-def icc(labels: np.ndarray, scores: np.ndarray) -> float:
+def icc(labels: np.ndarray, scores: np.ndarray, weights: Weights = None) -> float:
     """ICC(2,1) of Shrout and Fleiss (1979): absolute agreement, so a constant bias counts."""
-    rows, raters, residual = _mean_squares(labels, scores)
-    return _ratio(rows - residual, rows + residual + 2 * (raters - residual) / len(labels))
+    size = len(labels) if weights is None else effective_size(weights)
+    rows, residual = _mean_squares(labels, scores, weights)
+    raters = size * bias(labels, scores, weights) ** 2 / 2
+    return _ratio(rows - residual, rows + residual + 2 * (raters - residual) / size)
 
 
 def icc_consistency(labels: np.ndarray, scores: np.ndarray) -> float:
     """ICC(3,1), which the ULTRA paper reports and which forgives a constant bias."""
-    rows, _, residual = _mean_squares(labels, scores)
+    rows, residual = _mean_squares(labels, scores)
     return _ratio(rows - residual, rows + residual)
 
 
-def kappa(labels: np.ndarray, scores: np.ndarray) -> float:
+def kappa(labels: np.ndarray, scores: np.ndarray, weights: Weights = None) -> float:
     """Cohen's unweighted kappa over [0, .25], (.25, .5], (.5, .75] and (.75, 1]."""
     ours, theirs = (np.searchsorted(KAPPA_EDGES, values) for values in (labels, scores))
-    by_chance = sum(np.mean(ours == k) * np.mean(theirs == k) for k in range(len(KAPPA_EDGES) + 1))
-    return _ratio(np.mean(ours == theirs) - by_chance, 1 - by_chance)
+    bins = len(KAPPA_EDGES) + 1
+    counts = np.bincount(ours * bins + theirs, weights, bins**2).reshape(bins, bins)
+    table = counts / counts.sum()
+    by_chance = table.sum(axis=0) @ table.sum(axis=1)
+    return _ratio(table.trace() - by_chance, 1 - by_chance)
 
 
 def mse(labels: np.ndarray, scores: np.ndarray) -> float:
@@ -37,13 +46,25 @@ def mse(labels: np.ndarray, scores: np.ndarray) -> float:
     return float(np.mean((scores - labels) ** 2))
 
 
-def bias(labels: np.ndarray, scores: np.ndarray) -> float:
+def bias(labels: np.ndarray, scores: np.ndarray, weights: Weights = None) -> float:
     """The mean error, positive where the scores are too high."""
-    return float(np.mean(scores - labels))
+    return float(np.average(scores - labels, weights=weights))
 
 
-def pk(labels: np.ndarray, scores: np.ndarray) -> float:
+def error_sd(labels: np.ndarray, scores: np.ndarray, weights: Weights = None) -> float:
+    """The errors' standard deviation."""
+    return float(np.sqrt(_variance(scores - labels, weights)))
+
+
+def effective_size(weights: np.ndarray) -> float:
+    """Kish's: as many rows of equal weight would give a mean as precise."""
+    return float(weights.sum() ** 2 / (weights**2).sum())
+
+
+def pk(labels: np.ndarray, scores: np.ndarray, weights: Weights = None) -> float:
     """Prediction probability: the share of pairs with unequal labels ranked rightly."""
+    if weights is not None:
+        return _weighted_pk(labels, scores, weights)
     label_pairs, score_pairs = _untied_pairs(labels), _untied_pairs(scores)
     lead = 0.0
     if label_pairs and score_pairs:
@@ -62,15 +83,27 @@ def resamples(patients: Sequence[str], seed: int = 0) -> Iterator[np.ndarray]:
         yield rows.repeat(np.bincount(drawn, minlength=len(names))[patient_of_row])
 
 
-def _mean_squares(labels: np.ndarray, scores: np.ndarray) -> tuple[float, float, float]:
-    if len(labels) < 2:
-        return np.nan, np.nan, np.nan
-    difference = scores - labels
-    return (
-        float(np.var(labels + scores, ddof=1) / 2),
-        float(len(labels) * difference.mean() ** 2 / 2),
-        float(np.var(difference, ddof=1) / 2),
-    )
+def _mean_squares(
+    labels: np.ndarray, scores: np.ndarray, weights: Weights = None
+) -> tuple[float, float]:
+    """Between the rows, and of the residual."""
+    return _variance(labels + scores, weights) / 2, _variance(scores - labels, weights) / 2
+
+
+def _variance(values: np.ndarray, weights: Weights) -> float:
+    if len(values) < 2:
+        return np.nan
+    return float(np.var(values, ddof=1) if weights is None else np.cov(values, aweights=weights))
+
+
+def _weighted_pk(labels: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> float:
+    """A pair weighs the product of its rows' weights."""
+    ranks = tuple(np.unique(each, return_inverse=True)[1] for each in (labels, scores))
+    table = np.zeros([each.max() + 1 for each in ranks])
+    np.add.at(table, ranks, weights / weights.sum())
+    lower = table.cumsum(axis=0) - table  # For each label: the lower labels' weight, by score.
+    right = (table * (lower.cumsum(axis=1) - lower / 2)).sum()
+    return _ratio(right, table.sum(axis=1) @ lower.sum(axis=1))
 
 
 def _untied_pairs(values: np.ndarray) -> float:

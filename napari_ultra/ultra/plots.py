@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from napari_ultra.ultra import metrics
 from napari_ultra.ultra.evaluation import Comparison
 
 Curves = Mapping[str, Sequence[Mapping[str, float]]]
@@ -24,16 +25,23 @@ def scatter_figure(comparison: Comparison) -> Figure:
     return figure
 
 
-def bland_altman_figure(comparison: Comparison) -> Figure:
+def bland_altman_figure(
+    comparison: Comparison,
+    weights: metrics.Weights = None,
+    names: Sequence[str] = ("score", "label"),
+) -> Figure:
     figure = Figure(figsize=(6, 4.5), layout="constrained")
     axes = figure.subplots()
     difference = 100 * (comparison.scores - comparison.labels)
-    axes.scatter(50 * (comparison.scores + comparison.labels), difference, s=14, alpha=0.7)
-    bias, reach = difference.mean(), 1.96 * np.std(difference, ddof=1)
+    sizes = 14 if weights is None else 14 * weights / weights.mean()
+    axes.scatter(50 * (comparison.scores + comparison.labels), difference, s=sizes, alpha=0.7)
+    pair = comparison.labels, comparison.scores, weights
+    bias, reach = 100 * metrics.bias(*pair), 196 * metrics.error_sd(*pair)
     axes.axhline(bias, color="black", label=f"Bias {bias:+.1f}")
     limits = f"95% limits of agreement {bias - reach:+.1f} to {bias + reach:+.1f}"
     axes.hlines([bias - reach, bias + reach], -2, 102, "black", "dashed", label=limits)
-    axes.set(xlabel="Mean of score and label, %", ylabel="Score − label, points", xlim=(-2, 102))
+    axes.set_xlabel(f"Mean of {names[0]} and {names[1]}, %")
+    axes.set(ylabel=f"{names[0].capitalize()} − {names[1]}, points", xlim=(-2, 102))
     figure.legend(loc="outside upper center", ncols=2, frameon=False)
     return figure
 

@@ -42,7 +42,7 @@ def write_report(case: Case, path: Path) -> None:
         range_text=wording.range_text(assessment) if assessment.inputs else "",
         cautions=synoptic.notes(case),
         findings=synoptic.synoptic(case),
-        specimen=specimen and _figure_address(specimen),
+        specimen=specimen and figure_address(specimen),
         marks=VERDICT_MARKS,
         slides=[
             _slide(section, label, case.tumours[0].number) for section, label in case.labels.items()
@@ -55,7 +55,7 @@ def _slide(section: Section, label: str, tumour: int) -> dict[str, Any]:
     shown = {
         "label": label,
         "section": section,
-        "overview": section.slide and _figure_address(figures.overview_figure(section)),
+        "overview": section.slide and figure_address(figures.overview_figure(section)),
     }
     reviewed = section.reviewed
     if reviewed is None:
@@ -69,21 +69,21 @@ def _slide(section: Section, label: str, tumour: int) -> dict[str, Any]:
             "verdict": section.current_verdicts.get(tile),
         }
         for tile, title in figures.example_tiles(section).items()
-        if (picture := _picture_address(figures.tile_picture(section, tile, _EXAMPLE_PX)))
+        if (picture := picture_address(figures.tile_picture(section, tile, _EXAMPLE_PX)))
     ]
     verdicts = [
         {
             "verdict": verdict,
             "place_mm": np.array(tile[::-1]) * reviewed.grid.tile_um / 1000,
-            "picture": _picture_address(figures.tile_picture(section, tile, _VERDICT_PX)),
+            "picture": picture_address(figures.tile_picture(section, tile, _VERDICT_PX)),
         }
         for tile, verdict in sorted(section.current_verdicts.items())
         if verdict.how != "with others"
     ]
     together = Counter(v.kind for v in section.current_verdicts.values() if v.how == "with others")
     return shown | {
-        "map": _figure_address(figures.section_figure(section)),
-        "histogram": histogram and _figure_address(histogram, "png"),
+        "map": figure_address(figures.section_figure(section)),
+        "histogram": histogram and figure_address(histogram, "png"),
         "regions": _regions(section, tumour),
         "examples": examples,
         "verdicts": verdicts,
@@ -102,13 +102,13 @@ def _regions(section: Section, tumour: int) -> list[dict[str, Any]]:
     return rows
 
 
-def _figure_address(figure: Figure, kind: str = "jpeg") -> str:
+def figure_address(figure: Figure, kind: str = "jpeg") -> str:
     data = io.BytesIO()
     figure.savefig(data, format=kind, dpi=140, pil_kwargs={"quality": 90, "subsampling": 0})
     return _data_address(data, kind)
 
 
-def _picture_address(picture: np.ndarray | None) -> str | None:
+def picture_address(picture: np.ndarray | None) -> str | None:
     if picture is None:
         return None
     data = io.BytesIO()

@@ -42,6 +42,10 @@ def get_study_reader(path: str | list[str]) -> Reader | None:
     return _dock_reader("MIL stability") if isinstance(path, str) else None
 
 
+def get_validation_reader(path: str | list[str]) -> Reader | None:
+    return _dock_reader("Validation") if isinstance(path, str) else None
+
+
 def require_viewer() -> napari.Viewer:
     if (viewer := napari.current_viewer()) is None:
         raise UltraError("This needs napari's window. Without one, use the napari-ultra command.")

@@ -21,7 +21,7 @@ from napari_ultra.slides import (
     reopen_slide,
 )
 
-_READ_BY_DOCKS = (f"{PLUGIN}.read_case", f"{PLUGIN}.read_study")
+_READ_BY_DOCKS = [f"{PLUGIN}.read_{kind}" for kind in ("case", "study", "validation")]
 
 
 def results_in(path: Path) -> list[Path]:

@@ -45,7 +45,7 @@ def test_the_review_takes_values_and_answers_by_key_and_keeps_them(
         "carcinoma",
     ]
 
-    monkeypatch.setattr(teaching_panel, "keep_taught", lambda model, _, out: model.kept_in(out))
+    monkeypatch.setattr(teaching_panel, "keep_taught", lambda _, model, *r: model.kept_in(r[1]))
     pathologist.press("Keep what was taught…", tmp_path)
     assert (tmp_path / "taught-1").is_dir()
     assert (

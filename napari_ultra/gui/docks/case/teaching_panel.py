@@ -57,7 +57,8 @@ class TeachingPanel(Panel):
         self.outcome.hide()
         with self.tasks.reporting():
             if self.document.takes_answers:
-                keep = partial(keep_taught, self.document.taught_model, self.document.model, out)
+                models = self.document.taught_model, self.document.model
+                keep = partial(keep_taught, self.document.case, *models, out)
                 work = one_step("Saving", keep)
                 self.tasks.start(work, lambda _: self._show_kept(out))
             else:

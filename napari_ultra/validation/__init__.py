@@ -1,0 +1,1 @@
+"""A blinded sample of tiles, its readings and its report."""

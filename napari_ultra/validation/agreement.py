@@ -1,0 +1,112 @@
+"""How well two sets of values agree on a weighted sample, with 95% intervals by patient.
+
+A laboratory has few patients, and then a bootstrap's intervals are too narrow. These are the
+jackknife's, leaving out one patient at a time, with Student's t.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import betaincinv, stdtrit
+
+from napari_ultra.ultra import metrics
+
+LEAST_TILES = 3
+_LEVEL = 0.975
+_NEARLY_ONE = 1 - 1e-9
+Transform = Callable[[np.ndarray], np.ndarray]
+
+
+class Estimate(NamedTuple):
+    """None where it is undefined."""
+
+    value: float | None
+    interval: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Pair:
+    """The n tiles that both gave a value. All arrays are (n,)."""
+
+    first: str
+    second: str
+    values: np.ndarray  # The first's.
+    others: np.ndarray
+    weights: np.ndarray
+    patients: np.ndarray
+    # If the first is the model: whether its 90% interval holds the second's value.
+    is_covered: np.ndarray | None = None
+
+
+def _fisher(values: np.ndarray) -> np.ndarray:
+    return np.arctanh(np.clip(values, -_NEARLY_ONE, _NEARLY_ONE))
+
+
+# Each with the scale on which its error is about normal, and the way back.
+_MEASURES: dict[str, tuple[Callable[..., float], Transform, Transform]] = {
+    "icc": (metrics.icc, _fisher, np.tanh),
+    "kappa": (metrics.kappa, _fisher, np.tanh),
+    "pk": (metrics.pk, lambda pk: _fisher(2 * pk - 1), lambda z: (np.tanh(z) + 1) / 2),
+    "bias": (metrics.bias, np.asarray, lambda bias: np.clip(bias, -1, 1)),
+    "sd": (
+        metrics.error_sd,
+        lambda sd: np.log(np.maximum(sd, 1e-12)),
+        lambda z: np.exp(np.minimum(z, 0)),
+    ),
+}
+MEASURES = (*_MEASURES, "coverage")
+
+
+def agreement(pair: Pair) -> dict[str, Estimate]:
+    """Each of `MEASURES`. `bias` and `sd` are of the first's value less the second's."""
+    found = dict.fromkeys(MEASURES, Estimate(None))
+    if len(pair.values) < LEAST_TILES:
+        return found
+    for name, (metric, there, back) in _MEASURES.items():
+        value, others = _left_out(metric, pair, pair.others, pair.values)
+        if np.isfinite(value):
+            middle, reach = there(np.array(value)), _reach(there(others))
+            ends = back(middle + reach * np.array([-1, 1])).tolist()
+            # Where no patient makes a difference, the sample has shown nothing of the error.
+            found[name] = Estimate(value, (ends[0], ends[1]) if reach > 1e-9 else None)
+    if pair.is_covered is not None:
+        found["coverage"] = _share(pair, pair.is_covered)
+    return found
+
+
+def _left_out(
+    measure: Callable[..., float], pair: Pair, *columns: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The measure of all tiles, and without each patient's."""
+    kept = [pair.patients != patient for patient in np.unique(pair.patients)]
+    values = [
+        measure(*(each[rows] for each in (*columns, pair.weights))) if rows.sum() > 1 else np.nan
+        for rows in (np.ones(len(pair.weights), bool), *kept)
+    ]
+    return float(values[0]), np.array(values[1:])
+
+
+def _reach(left_out: np.ndarray) -> float:
+    """Half of the interval; NaN with one patient, or if the measure hangs on one."""
+    freedom = len(left_out) - 1
+    return float(stdtrit(freedom, _LEVEL) * np.sqrt(freedom * left_out.var()))
+
+
+def _share(pair: Pair, holds: np.ndarray) -> Estimate:
+    """Clopper and Pearson's interval for as many independent tiles as the sample is worth.
+
+    That is Korn and Graubard's (1998) method, which also gives 100% an interval.
+    """
+    share, others = _left_out(lambda each, weights: np.average(each, weights=weights), pair, holds)
+    if not np.isfinite(others).all():
+        return Estimate(share)
+    freedom, tiles = len(others) - 1, metrics.effective_size(pair.weights)
+    if (variance := freedom * others.var()) > 1e-18:
+        tiles = min(tiles, share * (1 - share) / variance)
+    tiles *= (stdtrit(len(holds) - 1, _LEVEL) / stdtrit(freedom, _LEVEL)) ** 2
+    hits, misses = tiles * share, tiles * (1 - share)
+    low = betaincinv(hits, misses + 1, 1 - _LEVEL) if holds.any() else 0
+    high = 1 if holds.all() else betaincinv(hits + 1, misses, _LEVEL)
+    return Estimate(share, (float(low), float(high)))

@@ -1,0 +1,93 @@
+"""A validation folder: the sample's file, its pictures, and a file of readings for each reader."""
+
+import json
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from pydantic import BaseModel, Field, ValidationError
+
+from napari_ultra import __version__
+from napari_ultra.case.review import Fraction
+from napari_ultra.case.wording import counted
+from napari_ultra.core.archives import MAX_DOCUMENT_MB
+from napari_ultra.core.documents import Format, Strict, first_problem
+from napari_ultra.core.errors import UltraError
+from napari_ultra.core.files import atomic_path
+
+FORMAT = Format()
+SUFFIX = ".ultraval"
+SAMPLE_FILE = f"sample{SUFFIX}"
+TILES_FOLDER = "tiles"  # As the model takes them, for `train` and `evaluate`.
+VIEWS_FOLDER = "views"  # Sharper, and with their surroundings, for the readers.
+VIEW_MARGIN = 0.5  # On each side, in tiles.
+# The sample is spread over these bands of the score. Most treated tumours lie in the lowest.
+BAND_EDGES = (0.01, 0.05, 0.1, 0.25, 0.5)
+
+Document = TypeVar("Document", bound=BaseModel)
+
+
+class SampledTile(Strict):
+    name: Annotated[str, Field(pattern=r"^[0-9a-f]+_\d+_\d+$")]  # Slide key, row and column.
+    patient: str
+    slide: str
+    place_mm: tuple[float, float]  # x, y
+    tc: Fraction
+    tc_low: Fraction
+    tc_high: Fraction
+    # The share of its patient's tiles that it stands for.
+    weight: Annotated[float, Field(gt=0)]
+
+
+class Sample(Strict):
+    format_version: int = FORMAT.version
+    napari_ultra_version: str = __version__
+    id: str
+    drawn: str  # ISO date.
+    seed: int
+    model_name: str
+    model_fingerprint: str
+    tile_um: float
+    patients: int  # That it was drawn from.
+    population: int  # Their tiles.
+    left_out: dict[str, int]  # Counts, by what they are of.
+    tiles: Annotated[tuple[SampledTile, ...], Field(min_length=1)]
+
+
+def sample_text(sample: Sample) -> str:
+    """What a sample is of. It gives no score away."""
+    source = f"{sample.population:,} of {counted(sample.patients, 'patient')}"
+    left_out = "; ".join(f"{what} ({count:,})" for what, count in sample.left_out.items())
+    text = f"{counted(len(sample.tiles), 'tile')} out of {source}, for {sample.model_name}."
+    return text + f" Left out: {left_out}." * bool(left_out)
+
+
+def is_validation(path: Path) -> bool:
+    return path.suffix.lower() == SUFFIX or (path / SAMPLE_FILE).is_file()
+
+
+def folder_of(path: Path) -> Path:
+    """`path` is the folder, or the sample's file in it."""
+    return path if path.is_dir() else path.parent
+
+
+def load_sample(path: Path) -> Sample:
+    return read_document(path / SAMPLE_FILE if path.is_dir() else path, Sample)
+
+
+def read_document(path: Path, schema: type[Document]) -> Document:
+    remedy = "Copy it again, or restore a backup."
+    if not path.is_file():
+        raise UltraError(f"{path}: no such file. Choose a folder that `validate` made.")
+    if path.stat().st_size > MAX_DOCUMENT_MB * 2**20:
+        raise UltraError(f"{path}: over {MAX_DOCUMENT_MB} MB, so it is no file of a validation.")
+    try:
+        return schema.model_validate(FORMAT.upgraded(json.loads(path.read_bytes()), path))
+    except ValidationError as error:
+        raise UltraError(f"{path}: it is damaged ({first_problem(error)}). {remedy}") from error
+    except (ValueError, RecursionError) as error:
+        raise UltraError(f"{path}: it is damaged (not JSON). {remedy}") from error
+
+
+def write_document(document: BaseModel, path: Path) -> None:
+    with atomic_path(path) as draft:
+        draft.write_text(json.dumps(document.model_dump(), indent=1), encoding="utf-8")
