@@ -1,4 +1,4 @@
-"""Many tiles, chosen on the slide for one verdict. Drawn over the canvas: a layer is slow."""
+"""Many tiles, chosen on the slide for one verdict."""
 
 from collections.abc import Callable
 
@@ -6,21 +6,20 @@ import numpy as np
 import shapely
 from psygnal import Signal
 from qtpy.QtCore import QEvent, QObject, QPointF, Qt
-from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPainterPath, QPaintEvent, QPen, QPolygonF
-from qtpy.QtWidgets import QWidget
+from qtpy.QtGui import QMouseEvent, QPainter, QPainterPath, QPolygonF, QTransform
 
 from napari_ultra.case.exports.marks import tiles_area
 from napari_ultra.gui.viewer.stage import Stage
-from napari_ultra.gui.viewer.window import canvas_widget, world_to_canvas
+from napari_ultra.gui.viewer.tracing import Tracing, pen, polygon_of, to_screen
 from napari_ultra.scoring import Tile, TileGrid
 from napari_ultra.slides import enclosed_area
 
-_COLOUR, _FILL_ALPHA = "#ff6a00", 40
+_COLOUR, _FILL_OPACITY = "#ff6a00", 0.25
 _CLICK_SLACK_PX = 4
 _PRESSES = (QEvent.Type.MouseButtonPress, QEvent.Type.MouseButtonDblClick)
 
 
-class TileSelection(QWidget):
+class TileSelection(Tracing):
     """While `is_wanted`, a drag with Shift goes round tiles and a click adds or drops one.
 
     Once it `is_armed`, that needs no Shift.
@@ -29,19 +28,14 @@ class TileSelection(QWidget):
     changed = Signal()
 
     def __init__(self, stage: Stage, is_wanted: Callable[[], bool]) -> None:
-        canvas = canvas_widget(stage.viewer)
-        super().__init__(canvas)
-        self._stage, self._canvas, self._is_wanted = stage, canvas, is_wanted
+        super().__init__(stage, self._draw)
+        self._may_select = is_wanted
         self.tiles: set[Tile] = set()
         self.is_armed = False
         self._grid: TileGrid | None = None  # The one that `tiles` are of.
-        self._rings_px: list[np.ndarray] = []
-        self._stroke: list[tuple[float, float]] = []  # On the canvas.
-        self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
-        self.lower()
-        self.hide()
-        canvas.installEventFilter(self)
-        stage.viewer.scene.camera.events.connect(self._redraw)
+        self._rings: list[QPolygonF] = []
+        self._stroke: list[QPointF] = []  # On the canvas.
+        self._canvas.installEventFilter(self)
         stage.current_changed.connect(self.clear)
         stage.tile_changed.connect(self._check_grid)
 
@@ -55,7 +49,7 @@ class TileSelection(QWidget):
             self._set(set())
 
     def remove(self) -> None:
-        self._stage.viewer.scene.camera.events.disconnect(self._redraw)
+        self._stage.view_changed.disconnect(self._follow)
         self._stage.current_changed.disconnect(self.clear)
         self._stage.tile_changed.disconnect(self._check_grid)
         if self._stage.has_window:
@@ -64,37 +58,32 @@ class TileSelection(QWidget):
 
     def eventFilter(self, canvas: QObject | None, event: QEvent | None) -> bool:
         if not isinstance(event, QMouseEvent):
-            if event is not None and event.type() == QEvent.Type.Resize:
-                self._redraw()
             return False
-        is_left, point = event.button() == Qt.MouseButton.LeftButton, event.pos()
+        is_left, point = event.button() == Qt.MouseButton.LeftButton, QPointF(event.pos())
         is_meant = self.is_armed or event.modifiers() & Qt.KeyboardModifier.ShiftModifier
         if event.type() in _PRESSES and is_left and is_meant and self._can_select():
-            self._stroke = [(point.x(), point.y())]
+            self._stroke = [point]
         elif not self._stroke:
             return False
         elif event.type() == QEvent.Type.MouseButtonRelease and is_left:
-            stroke, self._stroke = np.array([*self._stroke, (point.x(), point.y())]), []
+            stroke, self._stroke = QPolygonF([*self._stroke, point]), []
             self._take(stroke)
         else:
-            self._stroke.append((point.x(), point.y()))
-        self._redraw()
+            self._stroke.append(point)
+        self._show()
         return True
 
-    def paintEvent(self, event: QPaintEvent | None) -> None:
-        path, fill = QPainterPath(), QColor(_COLOUR)
-        for ring_px in self._rings_px:
-            path.addPolygon(_polygon(self._on_canvas(ring_px)))
-        fill.setAlpha(_FILL_ALPHA)
-        painter = QPainter(self)
-        painter.setPen(QPen(QColor(_COLOUR), 2))
-        painter.fillPath(path, fill)
-        painter.drawPath(path)
-        painter.drawPolyline(_polygon(np.array(self._stroke, float)))
-        painter.end()
+    def _draw(self, painter: QPainter, to_screen: QTransform) -> None:
+        path, ink = QPainterPath(), pen(_COLOUR, 2)
+        for ring in self._rings:
+            path.addPolygon(to_screen.map(ring))
+        painter.fillPath(path, pen(_COLOUR, opacity=_FILL_OPACITY).color())
+        painter.strokePath(path, ink)
+        painter.setPen(ink)
+        painter.drawPolyline(QPolygonF(self._stroke))
 
     def _can_select(self) -> bool:
-        return self._is_wanted() and self._present_grid() is not None
+        return self._may_select() and self._present_grid() is not None
 
     def _present_grid(self) -> TileGrid | None:
         section = self._stage.current
@@ -104,12 +93,12 @@ class TileSelection(QWidget):
         if self._present_grid() != self._grid and self.tiles:
             self.clear()
 
-    def _take(self, stroke: np.ndarray) -> None:
+    def _take(self, stroke: QPolygonF) -> None:
         if (grid := self._present_grid()) is None:
             return
-        origin, *ends = self._on_canvas(np.array([[0, 0], [1000, 0], [0, 1000]]))
-        points_px = (stroke - origin) @ np.linalg.inv(np.array(ends) - origin) * 1000
-        if np.ptp(stroke, axis=0).max() <= _CLICK_SLACK_PX:
+        on_slide = to_screen(self._stage).inverted()[0].map(stroke)
+        points_px = [(point.x(), point.y()) for point in on_slide]
+        if max(stroke.boundingRect().getRect()[2:]) <= _CLICK_SLACK_PX:
             tile = grid.tile_at(*points_px[0])
             # As in any list, the tile that was selected alone is the first of the many.
             before = self.tiles or {self._stage.tile or tile} - {tile}
@@ -120,24 +109,14 @@ class TileSelection(QWidget):
             self._set(self.tiles | {(row, col) for row, col in np.argwhere(inside).tolist()})
 
     def _set(self, tiles: set[Tile]) -> None:
-        self.tiles, self._rings_px, self._grid = tiles, [], self._present_grid()
+        self.tiles, self._rings, self._grid = tiles, [], self._present_grid()
         if tiles and self._grid:
             rings = shapely.get_rings(shapely.get_parts(tiles_area(self._grid, tiles)))
-            self._rings_px = [shapely.get_coordinates(ring) for ring in rings]
+            self._rings = [polygon_of(ring) for ring in rings]
             self._stage.select_tile(None)
         if self._stage.has_window:
-            self._redraw()
+            self._show()
             self.changed.emit()
 
-    def _on_canvas(self, points_px: np.ndarray) -> np.ndarray:
-        return world_to_canvas(self._stage.viewer, self._stage.to_world(points_px))
-
-    def _redraw(self) -> None:
-        if self._stage.has_window:
-            self.setGeometry(self._canvas.rect())
-            self.setVisible(bool(self.tiles or self._stroke))
-            self.update()
-
-
-def _polygon(points: np.ndarray) -> QPolygonF:
-    return QPolygonF([QPointF(x, y) for x, y in points.tolist()])
+    def _show(self) -> None:
+        self.redraw(bool(self.tiles or self._stroke))

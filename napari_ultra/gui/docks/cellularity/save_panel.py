@@ -4,12 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from napari_ultra.case.case import Case
+from napari_ultra.case.exports.board import board_figure
 from napari_ultra.case.exports.sheets import reviewed_tiles
 from napari_ultra.case.section import Section
 from napari_ultra.core.files import atomic_path
 from napari_ultra.core.tables import write_sheet
 from napari_ultra.drawing.colours import ColourScale
-from napari_ultra.drawing.picture import map_figure, save_picture
+from napari_ultra.drawing.picture import save_picture
 from napari_ultra.gui.docks.dock import Panel
 from napari_ultra.gui.viewer.workspace import Workspace
 from napari_ultra.gui.widgets.controls import ask_save_path, button, heading, lay_out, row
@@ -17,17 +19,17 @@ from napari_ultra.gui.widgets.tasks import TaskPanel, one_step
 from napari_ultra.slides import write_outlines
 
 
-def _write_table(section: Section, path: Path, _: ColourScale) -> None:
+def _write_table(section: Section, path: Path, *_: object) -> None:
     with atomic_path(path) as draft:
         write_sheet(reviewed_tiles(section), draft)
 
 
-def _write_picture(section: Section, path: Path, scale: ColourScale) -> None:
-    assert section.reviewed is not None
-    save_picture(map_figure(section.slide, section.reviewed, scale), path)
+def _write_picture(section: Section, path: Path, scale: ColourScale, case: Case) -> None:
+    own = case if section in case.sections else Case((section,))  # One that lies aside has no RCB.
+    save_picture(board_figure(own, section, scale), path)
 
 
-def _write_outlines(section: Section, path: Path, _: ColourScale) -> None:
+def _write_outlines(section: Section, path: Path, *_: object) -> None:
     write_outlines(section.outlines, path, section.slide)
 
 
@@ -50,7 +52,10 @@ class SavePanel(Panel):
         lay_out(self, row(heading("Save"), *buttons))
 
     def _obstacle(self, text: str) -> str | None:
-        return (self.no_outline() if text == "Outlines" else self.no_map()) or self.busy()
+        mistyped = self.workspace.files.typing_problem if text == "Picture" else None
+        return (
+            (self.no_outline() if text == "Outlines" else self.no_map()) or mistyped or self.busy()
+        )
 
     def _save(self, word: str, extension: str, write: Callable[..., None]) -> None:
         section = self.workspace.current
@@ -59,5 +64,6 @@ class SavePanel(Panel):
             if section.path is not None and path.resolve() == section.path.resolve():
                 self.tasks.warn(f"{path.name} is the slide itself. Choose another name.")
                 return
-            work = one_step("Saving", partial(write, section, path, self.workspace.display.scale))
+            shown = self.workspace.display.scale, self.document.case
+            work = one_step("Saving", partial(write, section, path, *shown))
             self.tasks.start(work, lambda _: self.tasks.say(f"Saved {path.name}."))

@@ -63,7 +63,7 @@ class DistributionDock(Dock):
         self.details = folded("Details", self.readouts, self.branches)
         self.mask_box.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
         parts = self.picture, row(self.title, self.mask_box), self.facts, self.curve, self.details
-        self._tile_page = lay_out(QWidget(), *parts, stretching=self.picture)
+        self._tile_page = lay_out(QWidget(), *parts)
         self.region, self.hint, self.histogram = heading(""), label(), Histogram(self.viewer)
         self._region_page = lay_out(QWidget(), self.region, self.hint, self.histogram)
         lay_out(self.body, self._region_page, self._tile_page, stretching=self._tile_page, margin=5)

@@ -3,13 +3,13 @@
 import numpy as np
 from contourpy import contour_generator
 from qtpy.QtCore import QPointF, QRectF, QSize, Qt
-from qtpy.QtGui import QColor, QPainter, QPaintEvent, QPen, QPixmap, QPolygonF
+from qtpy.QtGui import QColor, QPainter, QPaintEvent, QPen, QPixmap, QPolygonF, QResizeEvent
 from qtpy.QtWidgets import QSizePolicy, QWidget
 
 from napari_ultra.gui.widgets.pictures import pixmap_of
 
 PICTURE_PX = 512
-_LEAST_PX, _USUAL_PX = 130, 260
+_LEAST_PX = 130
 
 
 class TileView(QWidget):
@@ -19,7 +19,9 @@ class TileView(QWidget):
         self.lines: list[np.ndarray] = []  # Each (n, 2) of x, y in shares of the tile.
         self.colour, self._shows_lines = QColor(), True
         self.setMinimumSize(_LEAST_PX, _LEAST_PX)
-        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
+        policy = QSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
+        policy.setVerticalStretch(1)
+        self.setSizePolicy(policy)
 
     def show_pixels(self, pixels: np.ndarray | None) -> None:
         """`PICTURE_PX` a side, or fewer where the image's edge cuts the tile."""
@@ -40,7 +42,10 @@ class TileView(QWidget):
         self.update()
 
     def sizeHint(self) -> QSize:
-        return QSize(_USUAL_PX, _USUAL_PX)
+        return self.minimumSize()  # It takes the room that is left, before the dock scrolls.
+
+    def resizeEvent(self, event: QResizeEvent | None) -> None:
+        self.setMaximumHeight(max(self.width(), _LEAST_PX))
 
     def paintEvent(self, event: QPaintEvent | None) -> None:
         if self.pixmap is None:
