@@ -55,9 +55,9 @@ class Sample(Strict):
 
 def sample_text(sample: Sample) -> str:
     """What a sample is of. It gives no score away."""
-    source = f"{sample.population:,} of {counted(sample.patients, 'patient')}"
+    source = f"{counted(sample.population, 'tile')} of {counted(sample.patients, 'patient')}"
     left_out = "; ".join(f"{what} ({count:,})" for what, count in sample.left_out.items())
-    text = f"{counted(len(sample.tiles), 'tile')} out of {source}, for {sample.model_name}."
+    text = f"{len(sample.tiles)} of the {source}, for {sample.model_name}."
     return text + f" Left out: {left_out}." * bool(left_out)
 
 

@@ -54,18 +54,27 @@ def draw(
     usual = 1 / cells.sum(axis=0)[patients]
     even = 1 / (cells[bands, patients] * (cells > 0).sum(axis=1)[bands])
     shares = usual / usual.sum() + even / even.sum()
-    chances, is_sure = np.ones(len(tc)), np.full(len(tc), count >= len(tc))
-    while not is_sure.all():
-        chances[~is_sure] = shares[~is_sure] * (count - is_sure.sum()) / shares[~is_sure].sum()
-        if chances.max() <= 1:
-            break
-        is_sure |= chances >= 1
-        chances[is_sure] = 1
+    chances, present = np.zeros(len(tc)), np.unique(bands)
+    dues = _shared_out(count, np.bincount(bands, shares)[present], cells.sum(axis=1)[present])
+    for band, due in zip(present, dues, strict=True):
+        chances[bands == band] = _shared_out(due, shares[bands == band], 1)
     # Even steps through the sorted tiles give each band and each patient its due, to within one.
     order = np.lexsort((random.random(len(tc)), patients, bands))
     steps = np.floor(np.append(0, chances[order].cumsum()) + random.random())
     drawn = np.sort(order[np.diff(steps) > 0])
     return drawn, (usual / chances)[drawn]
+
+
+def _shared_out(total: float, shares: np.ndarray, most: np.ndarray | int) -> np.ndarray:
+    """In proportion to `shares`. What one cannot take, past its `most`, goes to the others."""
+    parts, is_full = np.zeros(len(shares)) + most, np.zeros(len(shares), bool)
+    while not is_full.all():
+        left = total - parts[is_full].sum()
+        parts[~is_full] = shares[~is_full] * left / shares[~is_full].sum()
+        if (parts <= most).all():
+            break
+        parts, is_full = np.minimum(parts, most), parts >= most
+    return parts
 
 
 def draw_sample(

@@ -33,7 +33,7 @@ def test_nothing_on_screen_depends_on_the_scores_or_on_other_readers(
     user.press(dock, "From a folder…")
     user.wait_for(dock)
     folder = tmp_path / "cases" / "validation-1"
-    assert dock.about.text().startswith("validation-1: 3 tiles out of 3 of 1 patient")
+    assert dock.about.text().startswith("validation-1: 3 of the 3 tiles of 1 patient")
 
     def sit():
         qtbot.keyClicks(dock.name, "AB\r")

@@ -172,7 +172,7 @@ def test_results_need_their_patients_told(tmp_path, model, command):
     assert "slide2.tif was not found" in command(*words, "--each-folder-a-patient").stderr
     assert not words[3].exists()
     outcome = command(*words, "--each-folder-a-patient", "--slides-in", tmp_path / "moved")
-    assert outcome.stdout.startswith("3 tiles out of 3 of 2 patients")
+    assert outcome.stdout.startswith("3 of the 3 tiles of 2 patients")
 
 
 def test_bad_input_is_refused_in_words_and_loses_nothing(blind, cases, command, tmp_path):

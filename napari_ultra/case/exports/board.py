@@ -84,7 +84,7 @@ def board_figure(case: Case, section: Section, scale: ColourScale = CELLULARITY)
         picture.draw_scale_bar(axes, right - left, spacing_um[0])
     bar = figure.add_axes((_MARGIN + 0.01, bottom - 0.068, 0.28, 0.02), facecolor="white")
     picture.draw_colour_bar(bar, scale, opacity)
-    style = {"frameon": False, "fontsize": 10, "labelcolor": OUTLINE_COLOUR, "ncols": 5}
+    style = {"frameon": False, "fontsize": 9.5, "labelcolor": OUTLINE_COLOUR, "ncols": 4}
     place = (0.34, bottom - 0.005)
     figure.legend(handles=keys, loc="upper left", bbox_to_anchor=place, columnspacing=1, **style)
     return figure
@@ -92,8 +92,8 @@ def board_figure(case: Case, section: Section, scale: ColourScale = CELLULARITY)
 
 def _write_result(figure: Figure, case: Case) -> None:
     assessment = assess(case)
-    name = textwrap.shorten(case.entries.name, 200) or "Unnamed case"
-    name = name if len(name) <= 32 else f"{name[:31]}…"
+    name = " ".join(case.entries.name.split()) or "Unnamed case"
+    name = name if len(name) <= 28 else f"{name[:27]}…"
     figure.text(_MARGIN, 0.935, name, fontsize=20, weight="bold", **_INK)
     headline = wording.headline(assessment)
     figure.text(1 - _MARGIN, 0.935, headline, fontsize=17, weight="bold", ha="right", **_INK)
@@ -176,11 +176,12 @@ def _draw_marks(axes: Axes, section: Section) -> list[Artist]:
         keys[name] = Line2D([], [], color=colour, linestyle=dashes, label=name)
         for ring in shapely.get_rings(shapely.get_parts(outline.geometry)):
             axes.plot(*shapely.get_coordinates(ring).T, dashes, color=colour, linewidth=1.4)
-    for line in (*diameter_lines(section), *verdict_lines(section)):
-        axes.plot(*line.points_px.T, color=line.colour, linewidth=1.2)
+    for lines, dashes in ((diameter_lines(section), "--"), (verdict_lines(section), "-")):
+        for line in lines:
+            axes.plot(*line.points_px.T, dashes, color=line.colour, linewidth=1.2)
     if measured := section.diameters:
-        text = wording.size_text((measured.d1_mm, measured.d2_mm))
-        keys[text] = Line2D([], [], color=DIAMETER_COLOUR, label=text)
+        text = f"Diameters, {wording.size_text((measured.d1_mm, measured.d2_mm))}"
+        keys[text] = Line2D([], [], color=DIAMETER_COLOUR, linestyle="--", label=text)
     given = {verdict.kind for verdict in section.current_verdicts.values()}
     for kind, mark in VERDICT_MARKS.items():
         if kind in given:

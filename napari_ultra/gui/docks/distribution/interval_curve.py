@@ -13,7 +13,7 @@ from napari_ultra.gui.widgets.controls import set_tooltip
 
 _TAIL = 0.05
 _LEAST_REACH = 0.001
-_HEIGHT_PX, _INSET_PX = 70, 16
+_HEIGHT_PX, _INSET_PX = 70, 20
 _INSIDE, _SCORE = "#3d9bd6", "#e8701a"
 
 

@@ -79,7 +79,8 @@ class ValidationDock(Dock):
             self.body,
             heading("1. Draw a sample of scored tiles"),
             row(QLabel("Tiles"), self.count),
-            row(QLabel("A patient is"), self.grouping),
+            QLabel("A patient is"),
+            self.grouping,
             row(
                 button("From cases…", "Choose saved cases", self._from_cases, self._no_count),
                 button("From a folder…", "Of cases or results", self._from_folder, self._no_count),
