@@ -63,7 +63,7 @@ def rate(count: int, work: Callable[[], Iterable[object]]) -> float:
 
 @torch.inference_mode()
 def plain_loop(tiles: ScoredTiles, model: Model, device: str) -> tuple[float, np.ndarray]:
-    """What one would write first: the training network in fp32, behind a DataLoader."""
+    """What one would write first: the training network in true fp32, behind a DataLoader."""
     engine = TorchEngine(model.description, load_embedder(model), device, half=False)
     engine.batch_tiles = 32
     runtime = Runtime(model, engine, 1)

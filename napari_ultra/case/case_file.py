@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from pydantic import BaseModel, ConfigDict, FiniteFloat, NonNegativeInt, TypeAdapter
+from pydantic import BaseModel, FiniteFloat, NonNegativeInt, TypeAdapter
 
 from napari_ultra import __version__
 from napari_ultra.case.block import Block
@@ -32,8 +32,7 @@ _Point = tuple[FiniteFloat, FiniteFloat]
 _packed_maps: "WeakKeyDictionary[ScoreMap, bytes]" = WeakKeyDictionary()
 
 
-class _Outlined(BaseModel):
-    model_config = ConfigDict(extra="allow")
+class _Outlined(BaseModel, extra="allow"):
     outlines: list[Fields]
 
 

@@ -11,8 +11,9 @@ from napari_ultra.core.errors import UltraError
 PRECISIONS = ("auto", "fp32")
 
 
-def check_settings(device: str, precision: str) -> None:
-    check_device_name(device)
+def check_settings(device: str, precision: str = "auto") -> None:
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9]\d?))?", device):
+        raise UltraError(f"{device!r} is not a device. Use auto, cpu, cuda, cuda:N or mps.")
     if precision not in PRECISIONS:
         raise UltraError(f"{precision!r} is not a precision. Use auto or fp32.")
 
@@ -34,11 +35,6 @@ def may_have_gpu() -> bool:
     return cuda_device_count() > 0
 
 
-def check_device_name(device: str) -> None:
-    if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9]\d?))?", device):
-        raise UltraError(f"{device!r} is not a device. Use auto, cpu, cuda, cuda:N or mps.")
-
-
 def is_available(device: str) -> bool:
     if device == "cpu":
         return True
@@ -52,7 +48,7 @@ def is_available(device: str) -> bool:
 
 def choose_device(device: str = "auto") -> str:
     """`device` if this machine has it; for "auto", a GPU if there is one, or a warning why not."""
-    check_device_name(device)
+    check_settings(device)
     if device == "auto":
         device = next(filter(is_available, ("cuda", "mps", "cpu")))
         if cause := why_card_is_unused():

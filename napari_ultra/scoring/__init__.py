@@ -2,7 +2,7 @@
 
 from napari_ultra.model.runtime import Runtime
 from napari_ultra.scoring.grid import Tile, TileGrid, TileState
-from napari_ultra.scoring.images import ImageScore, predict_images
+from napari_ultra.scoring.images import predict_images
 from napari_ultra.scoring.map_file import read_score_map, write_score_map
 from napari_ultra.scoring.masks import Mask, carcinoma_mask
 from napari_ultra.scoring.pipeline import score_slide, score_tiles
@@ -23,7 +23,6 @@ from napari_ultra.slides import NEARLY_EMPTY
 
 __all__ = [
     "NEARLY_EMPTY",
-    "ImageScore",
     "Mask",
     "ModelRecord",
     "RefusedError",

@@ -11,13 +11,12 @@ from napari_ultra.slides.opening import (
     slide_from_arrays,
 )
 from napari_ultra.slides.outlines import (
-    OUTLINE_SUFFIXES,
     is_outline_file,
     read_outlines,
     require_on_slide,
     write_outlines,
 )
-from napari_ultra.slides.outlines.geojson import from_qupath, to_qupath
+from napari_ultra.slides.outlines.geojson import to_qupath
 from napari_ultra.slides.outlines.outline import (
     EXCLUDED_CLASS,
     Outline,
@@ -26,31 +25,22 @@ from napari_ultra.slides.outlines.outline import (
 )
 from napari_ultra.slides.slide import Slide, is_same_pixel_size
 from napari_ultra.slides.source import Scene
-from napari_ultra.slides.tissue import (
-    NEARLY_EMPTY,
-    TissueMask,
-    detect_tissue,
-    is_glass,
-    tissue_share,
-)
+from napari_ultra.slides.tissue import NEARLY_EMPTY, detect_tissue, is_glass, tissue_share
 from napari_ultra.slides.writing import write_slide
 
 __all__ = [
     "EXCLUDED_CLASS",
     "NEARLY_EMPTY",
-    "OUTLINE_SUFFIXES",
     "SLIDE_SUFFIXES",
     "Outline",
     "OutlineError",
     "Scene",
     "Slide",
     "SlideError",
-    "TissueMask",
     "UnknownPixelSizeError",
     "UnreadableError",
     "detect_tissue",
     "enclosed_area",
-    "from_qupath",
     "is_glass",
     "is_outline_file",
     "is_same_pixel_size",

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
-from napari_ultra.model.description import Description
 from napari_ultra.model.features import AREA_SHIFTS
 from napari_ultra.model.model import Model
 from napari_ultra.ultra.network import Backbone, load_weights
@@ -78,13 +77,9 @@ def tissue_features(layers: list[Tensor]) -> Tensor:
     return torch.cat([*means, coarse.amax(dim=(2, 3))], dim=1)
 
 
-def new_embedder(description: Description) -> nn.Module:
-    kind = EpitheliumFinder if "masks" in description.outputs else Pooling
-    return kind(description.architecture.backbone)
-
-
 def load_embedder(model: Model) -> nn.Module:
-    embedder = new_embedder(model.description)
+    kind = EpitheliumFinder if model.finds_epithelium else Pooling
+    embedder = kind(model.description.architecture.backbone)
     load_weights(embedder, model, "backbone.")
     return embedder.eval()
 

@@ -23,24 +23,19 @@ def to_qupath(geometry: shapely.Geometry, slide: Slide | None) -> shapely.Geomet
     return translate(geometry, -x_px, -y_px)
 
 
-def from_qupath(geometry: shapely.Geometry, slide: Slide | None) -> shapely.Geometry:
-    """The inverse of `to_qupath`: level-0 pixels from the corner of the canvas."""
-    x_px, y_px = slide.source.bounds_origin_px if slide else (0, 0)
-    return translate(geometry, x_px, y_px)
-
-
 def parse_geojson(data: bytes, slide: Slide | None) -> Iterator[Outline]:
     """The annotations that have an area. Cells, tiles and our contours are results instead."""
+    origin_px = slide.source.bounds_origin_px if slide else (0, 0)  # See `to_qupath`.
     for feature in _features(json.loads(data)):
         properties = feature.get("properties") or {}
         kind = properties.get("objectType") or properties.get("object_type") or feature.get("id")
         if not feature.get("geometry") or kind in _DETECTIONS or _is_our_contour(properties):
             continue
-        area = enclosed_area(shape(feature["geometry"]))
+        area = translate(enclosed_area(shape(feature["geometry"])), *origin_px)
         if not area.is_empty:
             name = properties.get("name")
             class_name = _class_name(properties.get("classification"))
-            yield Outline("" if name is None else str(name), from_qupath(area, slide), class_name)
+            yield Outline("" if name is None else str(name), area, class_name)
 
 
 def format_geojson(outlines: Sequence[Outline], slide: Slide | None) -> str:
