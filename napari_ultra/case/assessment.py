@@ -138,6 +138,7 @@ class Assessment:
 
 
 def assess(case: Case) -> Assessment:
+    """The RCB of the largest tumour with all that it rests on. It never raises: see `needed`."""
     tumour, *others = case.tumours
     outside = {label: s.foci_outside for s, label in case.labels.items() if tumour.sections}
     assessment = Assessment(

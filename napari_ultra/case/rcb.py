@@ -69,6 +69,7 @@ class RcbInputs:
 
 
 def rcb_class(rcb: float) -> str:
+    """0, I, II or III. A limit belongs to the class below it; do not round first."""
     return next(name for name, limit in CLASS_LIMITS.items() if rcb <= limit)
 
 

@@ -16,6 +16,7 @@ _PLAIN = str.maketrans({"×": "x", "²": "2", "µ": "u"})
 
 
 def synoptic(case: Case) -> dict[str, str]:
+    """The report's items in their order, as text. A blank one reads `NOT_REPORTED`."""
     assessment = assess(case)
     items = {**_response(assessment), **_stage(case, assessment), **_record(case, assessment)}
     return {name: str(value or NOT_REPORTED) for name, value in items.items()}

@@ -117,6 +117,7 @@ def _figure(
 
 
 def draw_slide(axes: Axes, slide: Slide, window_px: Window) -> None:
+    """The pixels of a window, on axes that count level-0 pixels."""
     left, top, right, bottom = window_px
     most_px, width_px, height_px = int(_SLIDE_INCHES * _DPI), right - left, bottom - top
     if (width_px, height_px) != (slide.width_px, slide.height_px):
@@ -174,6 +175,7 @@ def border_lines(border: np.ndarray) -> LineCollection:
 
 
 def draw_scale_bar(axes: Axes, width_px: float, um_per_px: float) -> None:
+    """A bar of a round length, at most a fifth of the `width_px` in view."""
     most_um = width_px * um_per_px / 5
     decade = 10 ** np.floor(np.log10(most_um))
     length_um = max(step * decade for step in (1, 2, 5) if step * decade <= most_um)

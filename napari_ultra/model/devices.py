@@ -30,6 +30,7 @@ def cuda_device_count() -> int:
 
 
 def may_have_gpu() -> bool:
+    """Without importing torch, which may yet be unable to use it."""
     if sys.platform == "darwin":
         return platform.machine() == "arm64"
     return cuda_device_count() > 0

@@ -34,6 +34,7 @@ class Features(NamedTuple):
 
 
 def row_width(branches: int) -> int:
+    """The length of a tile's row of features."""
     return GENERAL_WIDTH + branches * _BRANCH_WIDTH
 
 

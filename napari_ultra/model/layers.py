@@ -16,6 +16,7 @@ def product(values: np.ndarray, matrix: np.ndarray) -> np.ndarray:
 
 
 def linear(weights: Weights, name: str, values: np.ndarray) -> np.ndarray:
+    """(..., in) -> (..., out), by the layer's `weight` and `bias`."""
     return product(values, weights[f"{name}.weight"]) + weights[f"{name}.bias"]
 
 

@@ -99,6 +99,7 @@ class Runtime:
 
 
 def joined(parts: list[Named]) -> Named:
+    """The outputs of several batches as those of one."""
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 

@@ -13,6 +13,7 @@ Curves = Mapping[str, Sequence[Mapping[str, float]]]
 
 
 def scatter_figure(comparison: Comparison) -> Figure:
+    """Scores against labels, in percent, with any intervals."""
     figure = Figure(figsize=(5, 5), layout="constrained")
     axes = figure.subplots()
     axes.axline((0, 0), slope=1, color="grey", linewidth=1)
@@ -30,6 +31,7 @@ def bland_altman_figure(
     weights: metrics.Weights = None,
     names: Sequence[str] = ("score", "label"),
 ) -> Figure:
+    """Differences against means, in points, with the bias and the 95% limits of agreement."""
     figure = Figure(figsize=(6, 4.5), layout="constrained")
     axes = figure.subplots()
     difference = 100 * (comparison.scores - comparison.labels)
@@ -47,6 +49,7 @@ def bland_altman_figure(
 
 
 def curves_figure(curves: Curves) -> Figure:
+    """The loss and the validation figures of each epoch, one stage after the other."""
     figure = Figure(figsize=(11, 3.5), layout="constrained")
     titles = {
         "loss": "Training loss",

@@ -30,6 +30,7 @@ def mixed_dtype(device: torch.device) -> torch.dtype | None:
 
 
 def warm_cosine(peak: float, steps: int) -> Callable[[int], float]:
+    """The learning rate by step: a cosine from `peak` to 0, eased in over the first 5%."""
     return lambda step: (
         peak * min(1, (step + 1) / (0.05 * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
     )

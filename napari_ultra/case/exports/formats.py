@@ -57,6 +57,7 @@ RESULTS = (REPORT, PDF, TEXT, CASE_SHEET)
 
 
 def format_of(path: Path) -> Format:
+    """The format that a file's name ends with. Raises if there is none."""
     for candidate in FORMATS:
         # QuPath's whole export was always free to be named `bed.geojson`.
         name = path.name.lower() if candidate is BED else f".{path.name.lower()}"

@@ -41,6 +41,7 @@ class Line:
 
 
 def diameter_lines(section: Section) -> list[Line]:
+    """The largest bed's two diameters, in level-0 pixels."""
     if (measured := section.diameters) is None:
         return []
     return [
@@ -49,6 +50,7 @@ def diameter_lines(section: Section) -> list[Line]:
 
 
 def proposal_lines(beds: list[Outline]) -> list[Line]:
+    """A line for each ring of the proposed beds, in level-0 pixels."""
     rings = shapely.get_rings(shapely.get_parts([bed.geometry for bed in beds])) if beds else ()
     return [Line(shapely.get_coordinates(ring), PROPOSAL_COLOUR) for ring in rings]
 

@@ -24,6 +24,7 @@ _NGFF_VERSION = "0.4"  # The version that QuPath, Fiji and napari all read.
 
 
 def write_ome_tiff(section: Section, path: Path) -> None:
+    """float32 (`CHANNELS`, rows, cols) of a scored slide, with a tile's size in µm."""
     assert section.score_map is not None
     tile_um = section.score_map.grid.tile_um
     tags = _tiff_tags("Tumour cellularity", _origin(section) + _STATES, CHANNELS, tile_um)
@@ -60,6 +61,7 @@ def write_mask(section: Section, path: Path) -> None:
 
 
 def write_ome_zarr(section: Section, path: Path) -> None:
+    """The same planes as `write_ome_tiff`, placed on the slide in µm."""
     assert section.score_map is not None
     grid = section.score_map.grid
     # OME-Zarr places pixel centres, and the centre of the slide's first pixel is at 0.

@@ -32,6 +32,7 @@ _BLOCK_TILES = 4
 
 
 def write_geojson(section: Section, path: Path, threshold: float) -> None:
+    """Tiles, outlines and the contour of the TC `threshold`, a fraction, for QuPath."""
     write_features(_features(section, threshold), path)
 
 

@@ -53,6 +53,7 @@ def region_rows(section: Section) -> list[dict[str, Any]]:
 
 
 def tiles_sheet(case: Case) -> pd.DataFrame:
+    """A row for each tile of each scored slide, with its verdict."""
     return pd.concat(reviewed_tiles(s).assign(**_origin(case, s)) for s in case.scored)
 
 
@@ -72,6 +73,7 @@ def regions_sheet(case: Case) -> pd.DataFrame:
 
 
 def case_sheet(case: Case) -> pd.DataFrame:
+    """One row: the RCB, its status and its inputs. Shares are fractions, and lengths in mm."""
     assessment = assess(case)
     entries, inputs, proposal = case.entries, assessment.inputs, assessment.proposal
     d1_mm, d2_mm = assessment.diameters_mm
@@ -116,6 +118,7 @@ def case_sheet(case: Case) -> pd.DataFrame:
 
 
 def measurements(score: RegionScore) -> dict[str, float | None]:
+    """A region's columns. Its area and coverage leave out the excluded tiles."""
     area_mm2, coverage = kept_area(score)
     return {
         "mean_tc": score.mean_tc,

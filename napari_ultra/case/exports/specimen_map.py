@@ -27,6 +27,7 @@ _HALO = [withStroke(linewidth=2.2, foreground="white")]
 
 
 def slices_of(case: Case) -> dict[int, list[Section]]:
+    """The slides on the specimen map, by the number of their slice."""
     slices: dict[int, list[Section]] = {}
     for section in case.sections:
         if place := section.block.place:
