@@ -21,14 +21,17 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import shapely
 from _measuring import print_table
 from qtpy.QtCore import QEventLoop, QPointF, Qt, QTimer
 
+from napari_ultra.case.section import BED_CLASS
 from napari_ultra.gui.app import open_viewer
 from napari_ultra.gui.viewer.camera import centre_on, magnify, pan
 from napari_ultra.gui.viewer.opening import open_path
 from napari_ultra.gui.viewer.window import canvas_widget, show_dock
 from napari_ultra.gui.viewer.workspace import workspace_of
+from napari_ultra.slides import Outline
 from napari_ultra.slides.sample import sample_slide_path
 
 TICK_MS = 5
@@ -84,18 +87,22 @@ class Watch:
         first: Callable[[], object] = lambda: None,
         every: tuple[int, Callable[[], object]] | None = None,
         seconds: float = WATCH_S,
+        until: Callable[[], object] = lambda: False,
     ) -> None:
-        """Do `first`, then watch for `seconds`, with an action `every` so many ms."""
-        loop, ticker, repeater = QEventLoop(), QTimer(), QTimer()
+        """Do `first`, then watch for `seconds` or `until`, with an action `every` so many ms."""
+        loop, ticker, repeater, limit = QEventLoop(), QTimer(), QTimer(), QTimer()
+        limit.timeout.connect(loop.quit)
         ticks, blurred, reads = [self._clock()], [], self._share.blocking_reads
 
         def tick() -> None:
             ticks.append(self._clock())
             blurred.append((self._workspace.sharpener.is_loading, time.perf_counter()))
+            if until():
+                loop.quit()
 
         def begin() -> None:
             first()
-            QTimer.singleShot(round(1000 * seconds), loop.quit)
+            limit.start(round(1000 * seconds))
             if every is not None:
                 repeater.timeout.connect(every[1])
                 repeater.start(every[0])
@@ -105,8 +112,8 @@ class Watch:
         ticker.start(TICK_MS)
         QTimer.singleShot(0, begin)
         loop.exec()
-        ticker.stop()
-        repeater.stop()
+        for timer in (ticker, repeater, limit):
+            timer.stop()
         tick()
         stalls_ms = 1000 * np.diff(ticks)
         runs = [list(run) for was, run in itertools.groupby(blurred, lambda b: b[0]) if was]
@@ -123,15 +130,14 @@ class Watch:
 
 
 def measure(
-    paths: Sequence[Path], read_ms: float, clock: Callable[[], float]
+    paths: Sequence[Path], folder: Path, read_ms: float, clock: Callable[[], float]
 ) -> list[list[object]]:
     viewer = open_viewer()
     viewer.window.resize(1366, 768)
     workspace = workspace_of(viewer)
     watch = Watch(workspace, Share(paths, read_ms / 1000), clock)
-    dock = show_dock(viewer, "Cellularity")
-    watch("Starting", seconds=2)
-    watch.rows.clear()
+    dock = show_dock(viewer, "Case")
+    watch("", seconds=2)
 
     for path in paths:
         watch(f"Opening {path.name}", partial(open_path, workspace, path), seconds=2)
@@ -154,27 +160,46 @@ def measure(
         magnify(workspace, (2, 10, 40, 5, 20)[next(turns) % 5])
 
     def jump() -> None:
-        if (score_map := workspace.current.score_map) and score_map.curves:
-            tiles = list(score_map.curves)
-            workspace.go_to_tile(workspace.key, tiles[random.integers(len(tiles))])
-            workspace.tile_chosen.emit()
+        tiles = scored()
+        workspace.go_to_tile(workspace.key, tiles[random.integers(len(tiles))])
+        workspace.tile_chosen.emit()
+
+    def scored() -> list[tuple[int, int]]:
+        return list(score_map.curves) if (score_map := workspace.current.score_map) else []
+
+    def turn_page() -> None:
+        workspace.show(workspace.slides[next(turns) % len(paths)].key)
+
+    def outline_bed() -> None:
+        workspace.show(slide.fingerprint)
+        bed = shapely.multipoints(places).convex_hull.buffer(500)
+        workspace.document.set_outlines(workspace.key, [Outline("Bed", bed, BED_CLASS)])
 
     def score() -> None:
         workspace.fit()
-        dock.score(())
+        dock.score(workspace.current.outlines)
+
+    def close_case() -> None:
+        workspace.document.save(folder / "case.ultracase")
+        workspace.document.new()
 
     watch("Dragging at 20x", go_close, (16, drag), seconds=4)
     watch("Changing the objective", go_close, (800, zoom), seconds=4)
-    watch("Scoring", score, seconds=10)
+    watch("Changing slides", every=(1000, turn_page), seconds=4)
+    watch("", outline_bed, seconds=1)
+    watch("Scoring", score, seconds=45, until=lambda: len(scored()) >= 30)
+    if not scored():
+        raise SystemExit(f"No tile was scored. {dock.tasks.message.text()}")
     watch("Scoring, and dragging at 20x", go_close, (16, drag), seconds=4)
     watch("Scoring, and jumping to tiles", every=(800, jump))
     if not workspace.scorer.busy:
         print("The slide was scored before the last row ended. Use a larger one.")
-    watch("Stopping", dock.tasks.cancel, seconds=2)
+    watch("Stopping the scoring", dock.tasks.cancel, seconds=2)
     watch("Jumping to tiles", every=(800, jump))
-    workspace.document.new()
+    watch("", close_case, seconds=1)
+    watch("Reopening the case", partial(workspace.files.open, folder / "case.ultracase"), seconds=2)
     viewer.close()
-    return watch.rows
+    return [row for row in watch.rows if row[0]]  # The others only set the scene.
 
 
 def main() -> None:
@@ -188,7 +213,7 @@ def main() -> None:
         for name in ("SETTINGS", "CACHE", "AUTOSAVE"):
             os.environ[f"NAPARI_ULTRA_{name}"] = str(Path(folder, name))
         clock = time.thread_time if options.cpu_time else time.perf_counter
-        rows = measure(paths, options.read_ms, clock)
+        rows = measure(paths, Path(folder), options.read_ms, clock)
     header = "While", "Longest stall", f"Over {LIMIT_MS} ms", "Reads that block", "Sharp after"
     print_table(header, rows)
 

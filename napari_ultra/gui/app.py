@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QApplication
 from napari_ultra.gui.docks.slides.dock import SlidesDock
 from napari_ultra.gui.plugin.dropping import DropOpener
 from napari_ultra.gui.viewer.opening import open_path
+from napari_ultra.gui.viewer.pacing import warm_up
 from napari_ultra.gui.viewer.window import PLUGIN, arrange_docks, show_slides_dock
 from napari_ultra.gui.viewer.workspace import workspace_of
 
@@ -30,6 +31,8 @@ def open_viewer(paths: Sequence[Path] = ()) -> napari.Viewer:
     if workspace.current is not None:  # Only now has the canvas its size.
         workspace.go_to(workspace.current.image_box, share=0.95)
     gc.freeze()  # Else each full collection walks every imported module, and the window stalls.
+    if not viewer.layers:
+        warm_up(viewer)
     return viewer
 
 

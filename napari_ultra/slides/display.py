@@ -26,8 +26,6 @@ _SMALLEST_PX = 256
 _MAX_OVERVIEW_PIXELS = 400 * 10**6
 _EXACT_HALVINGS = 3
 _SAMPLES_A_SIDE = 64
-# Larger pieces are read one at a time, or the threads would hold too much between them.
-_MAX_PARALLEL_TILE_PIXELS = 2**21
 
 
 class LevelArray:
@@ -109,14 +107,13 @@ def _presentable(
             return np.broadcast_to(np.array(UNREADABLE_RGB, np.uint8), shape)
         return tile if tile is None or convert is None else convert(tile)
 
-    parallel = level.tile_width * level.tile_height <= _MAX_PARALLEL_TILE_PIXELS
     cached = convert is not None
-    return replace(level, decode=decode, decode_halved=None, cached=cached, parallel=parallel)
+    return replace(level, decode=decode, decode_halved=None, cached=cached, parallel=True)
 
 
 def _sampled_overview(level: Level) -> Level:
     """A blurred picture of a level, from a small share of its tiles."""
-    side, each = _SAMPLES_A_SIDE, map_together if level.parallel else map
+    side = _SAMPLES_A_SIDE
 
     def mean(row: int, column: int) -> NDArray:
         x = int((column + 0.5) * level.width / side) // 64 * 64
@@ -125,7 +122,7 @@ def _sampled_overview(level: Level) -> Level:
 
     @cache
     def decode(*_: int) -> Rgb:
-        rows = [list(each(partial(mean, row), range(side))) for row in range(side)]
+        rows = [map_together(partial(mean, row), range(side)) for row in range(side)]
         return np.array(rows).astype(np.uint8)
 
     return Level(side, side, side, side, decode)

@@ -3,6 +3,7 @@
 import itertools
 import math
 import threading
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -27,6 +28,9 @@ TILE_PX = 256
 
 # Overviews are kept apart, or the fine tiles that they are computed from would push them out.
 _OVERVIEW_DOWNSAMPLE = 8
+_SLOW_READ_S = 0.02
+# Larger pieces are read one at a time, or the threads would hold too much between them.
+_MAX_PARALLEL_TILE_PIXELS = 2**21
 _Cache: TypeAlias = LRUCache[tuple[int, int, int], Rgb]
 _fine_cache: _Cache = LRUCache(CACHE_BYTES, lambda tile: tile.nbytes)
 _overview_cache: _Cache = LRUCache(CACHE_BYTES // 2, lambda tile: tile.nbytes)
@@ -51,7 +55,10 @@ class Level:
     decode_halved: Decoder | None = None
     """The same tile at half the size, if the codec has a short cut to that."""
     parallel: bool = False
-    """Whether the tiles of a box are read at once, here and in the halvings of this level."""
+    """Whether a box's tiles are always read together, here and in this level's halvings.
+
+    Otherwise they are only once one of them has had to wait, as it does on a network.
+    """
     _serial: int = field(init=False, default_factory=_serial_numbers.__next__)
 
     def tile(self, row: int, column: int) -> Rgb | None:
@@ -100,11 +107,13 @@ class Level:
     def read(self, left: int, top: int, right: int, bottom: int) -> Rgb:
         """The pixels of a box that lies inside the level."""
         pixels = np.empty((bottom - top, right - left, 3), np.uint8)
-        tiles, each = (
-            self.tiles_in(left, top, right, bottom),
-            map_together if self.parallel else map,
-        )
-        list(each(lambda tile: self.paste(pixels, left, top, *tile), tiles))
+        tiles, together = self.tiles_in(left, top, right, bottom), self.parallel
+        is_small = self.tile_width * self.tile_height <= _MAX_PARALLEL_TILE_PIXELS
+        while not (together and is_small) and (first := next(tiles, None)):
+            before = _waited_s()
+            self.paste(pixels, left, top, *first)
+            together = _waited_s() - before > _SLOW_READ_S
+        map_together(lambda tile: self.paste(pixels, left, top, *tile), tiles)
         return pixels
 
     @cached_property
@@ -125,3 +134,8 @@ class Level:
             return np.asarray(Image.fromarray(self.read(left, top, right, bottom)).reduce(2))
 
         return Level(*size, tile_width, TILE_PX, decode, downsample, parallel=self.parallel)
+
+
+def _waited_s() -> float:
+    """A clock that stands still while this thread computes."""
+    return time.perf_counter() - time.thread_time()

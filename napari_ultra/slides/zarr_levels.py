@@ -11,8 +11,8 @@ from zarr.storage import MemoryStore
 from napari_ultra.slides.display import LevelArray
 from napari_ultra.slides.slide import Slide
 
-# Each chunk costs about 2 ms in zarr and dask, and a larger one decodes more than the view needs.
-CHUNK_PX = 512
+# napari sends whole chunks to the graphics card, and larger ones hold more than the view needs.
+CHUNK_PX = 256
 
 
 class _LevelStore(MemoryStore):

@@ -3,11 +3,16 @@
 from pathlib import Path
 
 from napari import Viewer
+from napari.utils.notifications import show_error
 from qtpy.QtCore import QEvent, QObject, Qt, QTimer
 from qtpy.QtGui import QDragLeaveEvent, QDropEvent
 
+from napari_ultra.core.errors import UltraError
 from napari_ultra.gui.plugin.reader import get_reader
-from napari_ultra.gui.viewer.window import PLUGIN, drop_targets
+from napari_ultra.gui.viewer.opening import open_path
+from napari_ultra.gui.viewer.window import drop_targets
+from napari_ultra.gui.viewer.workspace import workspace_of
+from napari_ultra.gui.widgets.messages import explain
 
 
 class DropOpener(QObject):
@@ -36,5 +41,12 @@ class DropOpener(QObject):
         assert target is not None
         target.event(QDragLeaveEvent())  # The welcome screen lights up under a drag.
         # Later, so that the file manager is not held up meanwhile.
-        QTimer.singleShot(0, lambda: self._viewer.open(paths, plugin=PLUGIN))
+        QTimer.singleShot(0, lambda: self._open(paths))
         return True
+
+    def _open(self, paths: list[str]) -> None:
+        for path in paths:
+            try:
+                open_path(workspace_of(self._viewer), Path(path))
+            except (UltraError, OSError) as error:
+                show_error(explain(error))

@@ -57,6 +57,7 @@ def _is_ours(path: str) -> bool:
 
     if is_slide(path) or is_outline_file(path):
         import_module("napari_ultra.gui.viewer.sharpening")
+        import_module("pint").Unit("um")  # The first unit has all of them parsed.
         return True
     from napari_ultra.gui.viewer.opening import results_in
 

@@ -5,7 +5,6 @@ from collections.abc import Collection
 from pathlib import Path
 
 from psygnal import Signal
-from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QMessageBox, QWidget
 
 from napari_ultra.case.case_file import CASE_SUFFIX
@@ -20,6 +19,7 @@ from napari_ultra.gui.viewer.stage import Stage
 from napari_ultra.gui.viewer.window import canvas_widget
 from napari_ultra.gui.widgets.controls import Answer, ask, ask_save_path, confirm
 from napari_ultra.gui.widgets.messages import explain
+from napari_ultra.gui.widgets.waiting import afterwards
 
 
 class CaseFiles:
@@ -92,7 +92,7 @@ class CaseFiles:
 
     def _ask_soon(self, key: str) -> None:
         self._waiting.append(key)
-        QTimer.singleShot(0, self._ask_whose)  # Once napari has added all that was dropped.
+        afterwards(self._ask_whose)  # Once napari has added all that was dropped.
 
     def _ask_whose(self) -> None:
         waiting = [section for section in self._document.case.aside if section.key in self._waiting]

@@ -13,11 +13,11 @@ from napari_ultra.drawing.colours import (
 )
 from napari_ultra.gui.viewer.map_marks import MapMarks
 from napari_ultra.gui.viewer.overlay import GridOverlay
+from napari_ultra.gui.viewer.pacing import OwnTurn
 from napari_ultra.gui.viewer.scorer import Scorer
 from napari_ultra.gui.viewer.stage import Stage
 from napari_ultra.gui.viewer.tile_frame import TileFrame
 from napari_ultra.gui.viewer.window import canvas_widget
-from napari_ultra.gui.widgets.controls import single_shot
 from napari_ultra.scoring import Mask, ScoreMap, carcinoma_mask, new_score_map
 
 # Each stands out from its map.
@@ -26,6 +26,7 @@ _FRAME_COLOURS = {CELLULARITY: "#ff6a00", UNCERTAINTY: "#0057ff"}
 MASK_UM_PER_SCREEN_PX = 2.0
 _MASK_OPACITY = 0.6  # Times the layer's. The nuclei must show through.
 _PANNING_MS = 60
+_PREPARE_AFTER_MS = 400  # Once the slide itself has been drawn.
 
 Window = tuple[float, float, float, float]
 
@@ -38,7 +39,8 @@ class MapDisplay:
         self.frame, self.marks = TileFrame(stage), MapMarks(stage)
         self._wants_front = True
         self._drawn: tuple[ScoreMap | None, Window | None] = None, None
-        self._moved = single_shot(self._draw, _PANNING_MS)
+        self._moved = OwnTurn(self._draw, _PANNING_MS, self.frame)
+        self._preparing = OwnTurn(self._lay_out_blank, _PREPARE_AFTER_MS, self.frame)
         stage.view_changed.connect(self._on_view_changed)
         stage.current_changed.connect(self._draw_afresh)
         stage.changed.connect(self._draw)
@@ -52,7 +54,11 @@ class MapDisplay:
         self._draw_afresh()
 
     def prepare(self) -> None:
-        """Lay out the layer of a slide that has no map, so that scoring it makes no pause."""
+        """Soon, lay out the layer of a slide that has no map, so that scoring it makes no pause."""
+        if self._stage.has_window:
+            self._preparing.start()
+
+    def _lay_out_blank(self) -> None:
         section = self._stage.current
         if section is None or section.slide is None or section.score_map is not None:
             return
@@ -64,7 +70,7 @@ class MapDisplay:
             self.overlay.show_blank(grid.shape, (grid.tile_width_px, grid.tile_height_px))
 
     def _on_view_changed(self) -> None:
-        if self._drawn[0] is not None and not self._moved.isActive():
+        if self._drawn[0] is not None and self._stage.has_window:
             self._moved.start()
 
     def _mask_window(self, score_map: ScoreMap | None) -> Window | None:
@@ -109,6 +115,8 @@ class MapDisplay:
     def _colour(self, score_map: ScoreMap | None, window: Window | None) -> None:
         if score_map is None:
             if self.overlay.layer is not None:
+                if not self.overlay.is_blank:
+                    self.overlay.clear()
                 self.prepare()
         elif self._wants_front or self.overlay.layer is not None:
             colours, keys = map_colours(score_map, self.scale)

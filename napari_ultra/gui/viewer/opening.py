@@ -11,7 +11,7 @@ from napari_ultra.gui.viewer.reading import read_slides
 from napari_ultra.gui.viewer.window import PLUGIN, canvas_widget, show_slides_dock
 from napari_ultra.gui.viewer.workspace import Workspace
 from napari_ultra.gui.widgets.controls import confirm
-from napari_ultra.gui.widgets.waiting import patiently
+from napari_ultra.gui.widgets.waiting import let_window_draw, patiently
 from napari_ultra.scoring import ScoreMap, is_result, load_result, result_slide_path
 from napari_ultra.slides import (
     Outline,
@@ -48,7 +48,7 @@ def open_path(workspace: Workspace, path: Path) -> None:
         _open_outlines(workspace, path)
     else:  # This says what is wrong with anything else.
         for slide in slides or read_slides(path, whatever=True):
-            workspace.open(slide)
+            workspace.open(slide, between=let_window_draw)
 
 
 def _open_outlines(workspace: Workspace, path: Path) -> None:

@@ -10,6 +10,7 @@ from napari.layers import Image, Layer, Shapes
 from psygnal import Signal
 
 from napari_ultra.drawing.colours import OVERLAY_OPACITY, ColourScale
+from napari_ultra.gui.viewer.pacing import insert_unselected
 from napari_ultra.gui.viewer.slide_layer import (
     METADATA_KEY,
     apply_settings,
@@ -73,13 +74,9 @@ class _Decorator:
             self.clear()
 
     def _insert(self, layer: Layer, index: int) -> None:
-        layers = self._stage.viewer.layers
-        active = layers.selection.active
         layer.name, layer.metadata = self._name, {METADATA_KEY: Decoration()}
         self._layer = layer
-        layers.insert(index, layer)
-        if active is not None:
-            layers.selection.active = active
+        insert_unselected(self._stage.viewer, index, layer)
 
     def _keep_above_slide(self) -> None:
         layers, slide_layer = self._stage.viewer.layers, self._stage.layer
@@ -96,7 +93,7 @@ class GridOverlay(_Decorator):
         super().__init__(stage, name)
         self.legend = Legend(canvas_widget(stage.viewer))
         self._drawn: object = None  # The shape and cell size on show, if any.
-        self._is_blank = True
+        self.is_blank = True
         stage.viewer.layers.events.removed.connect(self._on_removed)
         stage.view_changed.connect(self._show_legend)
 
@@ -121,7 +118,7 @@ class GridOverlay(_Decorator):
         picture that starts there.
         """
         if self._draw(colours, cell_px, hurried, corner_px):
-            self._is_blank = False
+            self.is_blank = False
             self.legend.describe(scale, keys)
             if to_front and not self.visible:
                 self.layer.visible = True
@@ -129,13 +126,13 @@ class GridOverlay(_Decorator):
 
     def show_blank(self, shape: tuple[int, int], cell_px: tuple[float, float]) -> None:
         """Lay clear cells ahead of time: napari is slow to add, size and place a layer."""
-        if not self._is_blank or self._drawn != (shape, cell_px, None):
+        if not self.is_blank or self._drawn != (shape, cell_px, None):
             self._draw(np.zeros((*shape, 4), np.uint8), cell_px, False)
-        self._is_blank = True
+        self.is_blank = True
         self.legend.hide()
 
     def clear(self) -> None:
-        self._drawn, self._is_blank = None, True
+        self._drawn, self.is_blank = None, True
         self.legend.hide()
         if self.layer is not None and self.layer.data is not _BLANK:
             self.layer.data = _BLANK
@@ -197,7 +194,7 @@ class GridOverlay(_Decorator):
 
     def _show_legend(self) -> None:
         if self._stage.has_window:
-            self.legend.setVisible(self.visible and not (self._is_blank or self._stage.is_bare))
+            self.legend.setVisible(self.visible and not (self.is_blank or self._stage.is_bare))
 
     def _on_removed(self, event: Any) -> None:
         if event.value is self._layer:

@@ -15,6 +15,7 @@ from napari.layers import Image, Layer
 from psygnal import Signal
 from qtpy.QtCore import QObject, QTimer
 
+from napari_ultra.gui.viewer.pacing import pace
 from napari_ultra.gui.viewer.slide_layer import METADATA_KEY, Opened
 from napari_ultra.gui.viewer.window import canvas_widget
 from napari_ultra.slides.streaming import Stream
@@ -22,6 +23,8 @@ from napari_ultra.slides.streaming import Stream
 _POLL_MS = 15
 # Each new picture is sent to the graphics card whole, so one that is still incomplete waits.
 _PARTIAL_EVERY_S = 0.15
+# A level may be enlarged a little. At 10x, napari would take all of a scan of 0.505 µm per pixel.
+_LEAST_PIXELS_PER_SCREEN_PIXEL = 0.85
 
 _sharpeners: "WeakValueDictionary[int, Sharpener]" = WeakValueDictionary()
 
@@ -47,12 +50,14 @@ class Sharpener(QObject):
     changed = Signal()  # `is_loading`, or a layer's picture.
 
     def __init__(self, viewer: Viewer) -> None:
-        super().__init__(canvas_widget(viewer))
+        self._canvas = canvas_widget(viewer)
+        super().__init__(self._canvas)
         self._streams: dict[Layer, Stream] = {}
         self._drawn_at = 0.0
         self._timer = QTimer(self)
         self._timer.setInterval(_POLL_MS)
         self._timer.timeout.connect(self._draw_arrivals)
+        pace(viewer)
         viewer.layers.events.inserted.connect(lambda event: self.follow(event.value))
         viewer.layers.events.removed.connect(lambda event: self._let_go(event.value))
         for layer in viewer.layers:
@@ -84,6 +89,11 @@ class Sharpener(QObject):
             return
         stream = self._streams[layer] = Stream(opened.slide)
         make_request = layer._slicing_state._make_slice_request_internal
+        choose_level = layer._update_level_and_corners
+
+        def choose_fitting_level(view: Any, canvas_shape: Any, axes: Any) -> None:
+            density = _LEAST_PIXELS_PER_SCREEN_PIXEL * self._canvas.devicePixelRatioF()
+            choose_level(view, np.multiply(canvas_shape, density), axes)
 
         def request_at_hand(**settings: Any) -> Any:
             request = make_request(**settings)
@@ -91,12 +101,13 @@ class Sharpener(QObject):
 
         layer._level_materializer = None  # It reads the layer's icon at once.
         layer._slicing_state._make_slice_request_internal = request_at_hand
+        layer._update_level_and_corners = choose_fitting_level
         layer.events.visible.connect(self._on_visible)
 
     def _let_go(self, layer: Image) -> None:
         if (stream := self._streams.pop(layer, None)) is not None:
             stream.stop()
-            del layer._slicing_state._make_slice_request_internal
+            del layer._slicing_state._make_slice_request_internal, layer._update_level_and_corners
             layer.events.visible.disconnect(self._on_visible)
 
     def _on_visible(self, event: Any) -> None:

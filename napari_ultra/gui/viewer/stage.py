@@ -1,6 +1,6 @@
 """The document's slides as image layers, and which slide, region and tile are on show."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +19,7 @@ from napari_ultra.case.section import Section
 from napari_ultra.core.errors import UltraError
 from napari_ultra.gui.viewer import slide_layer, window
 from napari_ultra.gui.viewer.keys import Keys
+from napari_ultra.gui.viewer.pacing import insert_unselected
 from napari_ultra.gui.viewer.sharpening import sharpener_of
 from napari_ultra.gui.viewer.slide_layer import METADATA_KEY, Opened, apply_settings
 from napari_ultra.scoring import Tile
@@ -55,7 +56,7 @@ class Stage:
         self._region_id = ""
         self._grid: object = None  # The one that `tile` is of.
         self._layers: dict[Image, _Shown] = {}  # A duplicated layer shows the same slide.
-        self._is_arranging = False
+        self._is_arranging, self._shows_added = False, True
         self.has_window = True  # A run can outlast it, and then there is nothing to draw on.
         window.canvas_widget(viewer).destroyed.connect(lambda: setattr(self, "has_window", False))
         self.sharpener = sharpener_of(viewer)
@@ -106,9 +107,24 @@ class Stage:
                 self.fit()
             self.select_tile(None)
 
-    def open(self, slide: Slide, *, is_sample: bool = False, looking: bool = False) -> None:
-        """Open a slide, or go to it if it is open. See `CaseDocument.open_slide`."""
-        self.document.open_slide(slide, is_sample=is_sample, looking=looking)
+    def open(
+        self,
+        slide: Slide,
+        *,
+        is_sample: bool = False,
+        looking: bool = False,
+        between: Callable[[], object] = lambda: None,
+    ) -> None:
+        """Open a slide, or go to it if it is open. See `CaseDocument.open_slide`.
+
+        `between` is called when it has a layer and is not yet on show, and all is in order.
+        """
+        self._shows_added = False
+        try:
+            self.document.open_slide(slide, is_sample=is_sample, looking=looking)
+        finally:
+            self._shows_added = True
+        between()
         self.show(slide.fingerprint)
         if self.current in self.document.case.aside and not (looking or is_sample):
             self.slide_waits.emit(slide.fingerprint)
@@ -210,11 +226,16 @@ class Stage:
             data, settings, _ = slide_layer.slide_layer_data(slides[key])
             layer = Image(data, visible=False, **settings)  # A visible one reads at once.
             self.sharpener.follow(layer)
-            layer.visible = True
-            self.lend_units(layer.units)
             self._follow(layer, slides[key])
-            self.viewer.add_layer(layer)
-        if added or self.key not in slides:
+            if self.layer is None:
+                self.lend_units(layer.units)
+            else:
+                with self._arranging():
+                    apply_settings(layer, {"units": self.layer.units})
+            insert_unselected(self.viewer, len(self.viewer.layers), layer)
+        if self.key in added:
+            self._arrange()
+        if self._shows_added and (added or self.key not in slides):
             self.show(added[0] if added else next(reversed(slides), None))
         score_map = self.current and self.current.score_map
         if (grid := score_map and score_map.grid) != self._grid:

@@ -37,8 +37,14 @@ class Plot(FigureCanvasQTAgg):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         if self._drawn_in != self._viewer.theme:
-            self.draw_idle()  # Which matplotlib then does at once.
+            super().draw_idle()  # Which matplotlib then does at once.
         super().paintEvent(event)
+
+    def draw_idle(self) -> None:
+        if self.visibleRegion().isEmpty():  # Folded away, it is still resized.
+            self._drawn_in = None
+        else:
+            super().draw_idle()
 
     def draw(self) -> None:
         if self._drawn_in == self._viewer.theme:

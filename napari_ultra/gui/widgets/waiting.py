@@ -15,6 +15,9 @@ Result = TypeVar("Result")
 _UNNOTICED_S = 0.01
 _DIALOG_AFTER_MS = 400
 _POLL_MS = 10
+_NO_INPUT = QEventLoop.ProcessEventsFlag.ExcludeUserInputEvents
+
+_loops: list[QEventLoop] = []  # Those that are running.
 
 
 class CancelledError(UltraError):
@@ -47,18 +50,38 @@ def patiently(text: str, function: Callable[[], Result]) -> Result:
     late.timeout.connect(loop.quit)
     late.start(_DIALOG_AFTER_MS)
     if not outcome.done():  # Clicks and keys are kept for afterwards.
-        loop.exec(QEventLoop.ProcessEventsFlag.ExcludeUserInputEvents)
+        _run(loop, _NO_INPUT)
     late.stop()
     if not outcome.done():
         dialog = _dialog(text)
         dialog.canceled.connect(loop.quit)
-        loop.exec()
+        _run(loop, QEventLoop.ProcessEventsFlag.AllEvents)
         dialog.hide()
         dialog.deleteLater()
     poll.stop()
     if not outcome.done():
         raise CancelledError(f"{text} was cancelled.")
     return outcome.result()
+
+
+def let_window_draw() -> None:
+    """A short break between two slow steps, under the same conditions as `patiently`."""
+    loop = QEventLoop()
+    QTimer.singleShot(_POLL_MS, loop.quit)
+    _run(loop, _NO_INPUT)
+
+
+def afterwards(action: Callable[[], object], delay_ms: int = 0) -> None:
+    """Do something once the present handler has returned, however often it waits on the way."""
+    QTimer.singleShot(delay_ms, lambda: afterwards(action, _POLL_MS) if _loops else action())
+
+
+def _run(loop: QEventLoop, flags: QEventLoop.ProcessEventsFlag) -> None:
+    _loops.append(loop)
+    try:
+        loop.exec(flags)
+    finally:
+        _loops.remove(loop)
 
 
 def _dialog(text: str) -> QProgressDialog:
