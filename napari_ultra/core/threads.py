@@ -34,7 +34,10 @@ def map_together(function: Callable[[Item], Outcome], items: Iterable[Item]) -> 
     items = list(items)
     if len(items) < 2:
         return list(map(function, items))
-    begun = [(_helpers.submit(function, item), item) for item in items]
+    try:
+        begun = [(_helpers.submit(function, item), item) for item in items]
+    except RuntimeError:  # Python is shutting down, which must not pass for a failed read.
+        return list(map(function, items))
     try:
         return [function(item) if job.cancel() else job.result() for job, item in begun[::-1]][::-1]
     finally:

@@ -104,6 +104,7 @@ class Slide:
 
     def preload(self) -> "Slide":
         """Read all that a window asks of a slide before it shows one. Call it from a worker."""
+        self.display_levels[-1][:]  # First: on Python 3.11 all slides share a property's lock.
         _ = self.fingerprint, self._not_brightfield, self.icon
         return self
 

@@ -167,9 +167,19 @@ def test_the_window_reads_no_tile_and_sharpens_later(user, workspace, qtbot, tmp
     assert np.abs(np.asarray(workspace.layer.data[0][-300:], int) - pixels[-300:]).max() < 5
 
 
-def test_a_slow_call_can_be_cancelled(qapp, monkeypatch):
+def test_a_slides_controls_are_made_when_they_are_first_seen(user, workspace, qtbot):
+    workspace.open(plain_slide())
+    workspace.viewer.window._qt_viewer.dockLayerControls.show()
+    controls = workspace.viewer.window._qt_viewer.controls
+    try:
+        qtbot.waitUntil(lambda: getattr(controls.currentWidget(), "layer", None) is workspace.layer)
+    finally:
+        workspace.viewer.window._qt_viewer.dockLayerControls.hide()
+
+
+def test_a_slow_call_can_be_cancelled(qtbot, monkeypatch):
     monkeypatch.setattr(waiting, "_DIALOG_AFTER_MS", 0)
-    done, timer = threading.Event(), QTimer()
+    done, timer, order = threading.Event(), QTimer(), []
 
     def cancel():
         if isinstance(dialog := QApplication.activeModalWidget(), QProgressDialog):
@@ -177,9 +187,12 @@ def test_a_slow_call_can_be_cancelled(qapp, monkeypatch):
 
     timer.timeout.connect(cancel)
     timer.start(5)
+    waiting.afterwards(lambda: order.append("question"))
     with pytest.raises(waiting.CancelledError, match=r"Opening a\.svs was cancelled"):
         waiting.patiently("Opening a.svs", lambda: done.wait(60))
     timer.stop()
+    order.append("opened")
+    qtbot.waitUntil(lambda: order == ["opened", "question"])
     done.set()
     with pytest.raises(ZeroDivisionError):
         waiting.patiently("Dividing", lambda: 1 / 0)

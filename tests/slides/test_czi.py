@@ -32,6 +32,7 @@ def test_scenes_of_a_mosaic_with_glass_where_nothing_was_scanned(write, picture)
     assert is_slide(path)
     assert mosaic.um_per_px == pytest.approx(0.25)
     assert mosaic.fingerprint != small.fingerprint
+    np.testing.assert_array_equal(open_slide(path).display_levels[0], expected)  # In threads.
     np.testing.assert_array_equal(mosaic.levels[0], expected)
     np.testing.assert_array_equal(small.levels[0], picture[:200])
     assert np.abs(np.asarray(mosaic.levels[1], int) - expected[::16, ::16]).mean() < 3

@@ -1,6 +1,7 @@
 import errno
 import os
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -105,6 +106,17 @@ def test_scoring_waits_for_the_view(share):
     threading.Timer(0.05, share.open.set).start()
     streaming.give_way()
     assert share.open.is_set()
+
+
+def test_once_a_read_has_had_to_wait_the_rest_of_a_box_is_read_together():
+    together = threading.Barrier(2, timeout=30)
+
+    def decode(row, column):
+        together.wait() if column else time.sleep(0.03)
+        return ramp(256 * column, 0, 256, 256)
+
+    pixels = Level(768, 256, 256, 256, decode).read(0, 0, 768, 256)
+    np.testing.assert_array_equal(pixels, ramp(0, 0, 768, 256))
 
 
 def test_threads_that_want_one_tile_share_its_read(share):

@@ -31,12 +31,12 @@ def results_in(path: Path) -> list[Path]:
 
 def open_path(workspace: Workspace, path: Path) -> None:
     """Open anything that the plugin can, without napari's question about which reader to use."""
-    readers = PluginManager.instance().iter_compatible_readers(str(path))
-    if path.is_file() and any(reader.command in _READ_BY_DOCKS for reader in readers):
+    text = f"Opening {path.name}"
+    if patiently(text, lambda: _is_read_by_dock(path)):
         workspace.viewer.open(str(path), plugin=PLUGIN)
         return
     slides = read_slides(path)
-    results = [] if slides else results_in(path)
+    results = [] if slides else patiently(text, lambda: results_in(path))
     if len(results) > 1:  # They may be many patients', and a case is one's.
         raise UltraError(
             f"{path.name} holds the results of {len(results):,} slides. Open one slide's folder "
@@ -44,17 +44,22 @@ def open_path(workspace: Workspace, path: Path) -> None:
         )
     if results:
         _open_result(workspace, results[0])
-    elif not slides and is_outline_file(path):
+    elif not slides and patiently(text, lambda: is_outline_file(path)):
         _open_outlines(workspace, path)
     else:  # This says what is wrong with anything else.
         for slide in slides or read_slides(path, whatever=True):
             workspace.open(slide, between=let_window_draw)
 
 
+def _is_read_by_dock(path: Path) -> bool:
+    readers = PluginManager.instance().iter_compatible_readers(str(path))
+    return path.is_file() and any(reader.command in _READ_BY_DOCKS for reader in readers)
+
+
 def _open_outlines(workspace: Workspace, path: Path) -> None:
     if (section := workspace.current) is None:
         raise UltraError(f"{path.name}: these are outlines. Open their slide first.")
-    outlines = read_outlines(path, section.slide)
+    outlines = patiently(f"Opening {path.name}", lambda: read_outlines(path, section.slide))
     if not any(outline.geometry.intersects(section.image_box) for outline in outlines):
         raise UltraError(
             f"{path.name}: no outline lies on {section.name}. Show the slide that they were "

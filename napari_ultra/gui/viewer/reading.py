@@ -4,10 +4,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from napari_ultra.gui.widgets.waiting import patiently
-from napari_ultra.progress import finish
+from napari_ultra.progress import Work, finish
 from napari_ultra.slides import Slide, is_slide, open_scenes
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # A first slide opens without importing what a case needs.
+    from napari_ultra.case.case import Case
     from napari_ultra.case.finding import Search
 
 
@@ -23,15 +24,20 @@ def read_slides(path: Path, *, whatever: bool = False) -> list[Slide]:
 
 def read_case(path: Path) -> "Search":
     """A case with those of its slides that can be found, for `CaseDocument.take_opened`."""
-    # Late, since a first slide opens without them.
     from napari_ultra.case.case_file import load_case
-    from napari_ultra.case.finding import find_slides
 
     def read() -> "Search":
-        search = finish(find_slides(load_case(path), path.absolute().parent))
-        for section in search.case.sections:
-            if section.slide is not None:
-                section.slide.preload()
-        return search
+        return finish(find_and_preload(load_case(path), path.absolute().parent))
 
     return patiently(f"Opening {path.name}", read)
+
+
+def find_and_preload(case: "Case", folder: Path, *, thorough: bool = False) -> Work["Search"]:
+    """`finding.find_slides`, for slides that are about to be shown."""
+    from napari_ultra.case.finding import find_slides
+
+    search = yield from find_slides(case, folder, thorough=thorough)
+    for section in search.case.sections:
+        if section.slide is not None:
+            section.slide.preload()
+    return search

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QLineEdit
 
-from napari_ultra.case.finding import find_slides
 from napari_ultra.case.section import Section
 from napari_ultra.gui.docks.dock import Panel
 from napari_ultra.gui.viewer.autosave import abandoned_copies
+from napari_ultra.gui.viewer.reading import find_and_preload
 from napari_ultra.gui.viewer.workspace import Workspace
 from napari_ultra.gui.widgets import controls
 from napari_ultra.gui.widgets.controls import button, column, explained, label, lay_out, row
@@ -78,7 +78,7 @@ class FileBar(Panel):
 
     def _find(self) -> None:
         if folder := controls.ask_folder(self, "Choose a folder that holds the slides"):
-            work = find_slides(self.document.case, folder, thorough=True)
+            work = find_and_preload(self.document.case, folder, thorough=True)
             self.tasks.start(work, self.document.take_found)
 
     def _remove_missing(self) -> None:
