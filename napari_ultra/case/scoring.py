@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import replace
 from functools import lru_cache
 
 from napari_ultra.case.preferences import preferences
@@ -111,7 +110,8 @@ class _Run:
             for progress in work:
                 if progress.stage == SCORING:
                     return progress.total
-                yield replace(progress, stage=f"{progress.stage}, {self._slide.name}")
+                # With no count, or the bar would fill once for each slide.
+                yield Progress(f"{progress.stage}, {self._slide.name}", 0, 0)
         return 0
 
     def score(self, runtime: Runtime) -> Work[None]:

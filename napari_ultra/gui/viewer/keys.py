@@ -17,7 +17,7 @@ from napari_ultra.gui.viewer.window import canvas_widget
 
 _Modifier = Qt.KeyboardModifier
 _PREFIXES = {"Ctrl+": _Modifier.ControlModifier, "Alt+": _Modifier.AltModifier}
-_SHEET_ROWS = 22  # Past these, the next group begins another column.
+_SHEET_ROWS = 26  # Past these, the next group begins another column.
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ class Keys(QObject):
             widget = widget.parent()
         for dock in canvas.window().findChildren(QDockWidget):
             dock.installEventFilter(self)
-        self.add(Key("Help", ["?"], "This sheet", lambda _: self.show_sheet(), needs_slide=False))
+        self.add(Key("Case", ["?"], "This sheet", lambda _: self.show_sheet(), needs_slide=False))
 
     def add(self, *keys: Key) -> Callable[[], None]:
         """Returns what takes them out again. Of two that apply, the one added later answers."""
@@ -110,8 +110,7 @@ class Keys(QObject):
 
     def _columns(self) -> list[list[str]]:
         columns: list[list[str]] = [[]]
-        groups = dict.fromkeys(key.group for key in self.table)
-        for group in sorted(groups, key=lambda group: group == "Help"):
+        for group in dict.fromkeys(key.group for key in self.table):
             rows = dict.fromkeys(_row(key) for key in self.table if key.group == group)
             if columns[-1] and len(columns[-1]) + len(rows) > _SHEET_ROWS:
                 columns.append([])

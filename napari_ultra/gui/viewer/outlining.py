@@ -64,7 +64,11 @@ class Outlining:
         stage.keys.add(
             Key("Outlines", ["Return"], "Close the polygon"),
             Key(
-                "Outlines", ["Esc"], "Drop it, and the tool", self._on_escape, lambda: self.has_tool
+                "Outlines",
+                ["Esc"],
+                "Drop the shape and the tool",
+                self._on_escape,
+                lambda: self.has_tool,
             ),
             # In the middle of a shape, napari's own answer would close it.
             Key(

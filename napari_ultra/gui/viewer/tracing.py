@@ -57,6 +57,12 @@ class Tracing(QWidget):
         self._is_wanted = is_wanted
         self._follow()
 
+    def remove(self) -> None:
+        self._stage.view_changed.disconnect(self._follow)
+        if self._stage.has_window:
+            self.hide()
+            self.deleteLater()
+
     def paintEvent(self, event: QPaintEvent | None) -> None:
         if self._stage.is_flat:
             with QPainter(self) as painter:

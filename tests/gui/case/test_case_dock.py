@@ -6,7 +6,6 @@ from lxml import html
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractButton, QApplication, QLineEdit
 
-from napari_ultra.case.exports.marks import VERDICT_MARKS
 from napari_ultra.core.errors import UltraError
 from napari_ultra.slides import Outline
 from tests.case.planted import bed, tiles
@@ -107,14 +106,23 @@ def test_the_review_leads_through_its_queue_to_an_end(worked, user, workspace):
     assert workspace.current.verdicts[0, 3].tc == 0.15 and workspace.display.overlay.visible
 
 
+def test_a_tile_that_is_clicked_on_a_page_is_not_accepted_but_comes_next(worked, user, workspace):
+    worked.dock.review.begin()
+    gallery = worked.dock.review.gallery
+    user.qtbot.waitUntil(gallery.apply.isEnabled, timeout=60_000)
+    gallery.cards[0].click()
+    user.press(gallery, "Accept 1, correct 1")
+    assert list(workspace.current.verdicts) == [(0, 2)] and workspace.tile == (0, 3)
+
+
 def test_a_clicked_tile_is_corrected_marked_and_counted_in_both_docks(worked, user, workspace):
     worked.turn_to(worked.dock.review)
     user.click(centre(0, 1))
     worked.keys("100\n")
     assert workspace.tile == (0, 1) and "Cellularity 50.0%" in worked.result
-    across_frame = user.colours_at(*[(256 * 1.05 + step, 60) for step in range(-2, 3)])
-    red = tuple(bytes.fromhex(VERDICT_MARKS["corrected"].colour[1:]))
-    assert abs(across_frame - red).sum(axis=1).min() < 30
+    user.settle()
+    ink = user.painted(worked.dock.marks.sheet)
+    assert [user.around(ink, (x, 60), 1).any() for x in (256 * 1.05, 256 * 1.5)] == [True, False]
     assert user.table(user.open_dock("Cellularity"))["bed"][0] == "50.0%"
 
 

@@ -58,12 +58,16 @@ def test_three_slides_reach_a_report_in_half_the_gestures(pathologist, user, wor
         user.press(dock, f"Outline {text}")
         assert workspace.current.path == path
         user.drag(*CORNERS)
-    assert [float(tag.text()[:-3]) for tag in dock.tags] == pytest.approx([1.086] * 2, abs=0.015)
+    assert [float(text[:-3]) for text, *_ in dock.marks.labels] == pytest.approx(
+        [1.086] * 2, abs=0.015
+    )
     user.press(dock, "Score beds")
     user.wait_for(dock)
     user.press(dock, "Review 20 tiles")
-    while dock.review.queue:
-        user.key("A")
+    for _ in range(2):
+        user.qtbot.waitUntil(lambda: dock.review.gallery.apply.isEnabled(), timeout=60_000)
+        user.press(dock.review.gallery, "Accept 10, correct 0")
+    assert not dock.review.gallery.isVisible()
     user.press(dock, "Enter the values")
     for key in ("0", "Return", "0"):
         user.key(key)
@@ -78,6 +82,7 @@ def test_three_slides_reach_a_report_in_half_the_gestures(pathologist, user, wor
     expected = 1.4 * (values[:, 1:4, 1:4].mean() * 0.768 * math.sqrt(2)) ** 0.17
     assert float(headline.split()[1].rstrip(",")) == pytest.approx(expected, abs=0.005)
     assert sum(len(section.verdicts) for section in workspace.slides) == 20
+    assert tally.count + dialogs == 19 <= RELEASED_GESTURES / 2
 
     user.will_choose(tmp_path / "patient")
     user.press(dock, "Save the case")

@@ -54,6 +54,21 @@ def test_the_review_takes_values_and_answers_by_key_and_keeps_them(
     )
 
 
+def test_the_queue_comes_in_pages_and_leaves_what_needs_a_value(
+    outlined, pathologist, user, workspace
+):
+    outlined("TBI")
+    pathologist.press("Score beds")
+    user.press(pathologist.dock, "Review 3 tiles")
+    gallery = pathologist.dock.review.gallery
+    user.qtbot.waitUntil(gallery.apply.isEnabled, timeout=60_000)
+    next(card for card, queued in gallery.shown.items() if queued.tile == (0, 1)).click()
+    user.press(gallery, "Confirm 1 carcinoma, 1 benign")
+    kinds = {tile: verdict.kind for tile, verdict in workspace.current.verdicts.items()}
+    assert kinds == {(0, 0): "carcinoma", (0, 1): "benign"}
+    assert not gallery.isVisible() and workspace.tile == (0, 2)
+
+
 def test_close_up_the_counted_cells_are_tinted_in_place(outlined, pathologist, user, workspace):
     outlined("SSSSSSST", "SSSSSSIB")
     pathologist.press("Score beds")

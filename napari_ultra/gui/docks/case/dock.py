@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 from napari import Viewer
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QTabWidget, QWidget
@@ -12,17 +11,12 @@ from qtpy.QtWidgets import QTabWidget, QWidget
 from napari_ultra.case import wording
 from napari_ultra.case.assessment import assess
 from napari_ultra.case.exports.formats import REPORT
-from napari_ultra.case.exports.marks import (
-    DIAMETER_COLOUR,
-    diameter_lines,
-    proposal_lines,
-    verdict_lines,
-)
 from napari_ultra.case.search import search_text
-from napari_ultra.case.section import BED_CLASS, Section, is_bed
+from napari_ultra.case.section import BED_CLASS, is_bed
 from napari_ultra.case.steps import Kind
 from napari_ultra.gui.docks.case.export_page import ExportPage
 from napari_ultra.gui.docks.case.file_bar import FileBar
+from napari_ultra.gui.docks.case.marks import CaseMarks
 from napari_ultra.gui.docks.case.rcb_page import RcbPage
 from napari_ultra.gui.docks.case.review_page import ReviewPage
 from napari_ultra.gui.docks.case.specimen_panel import SpecimenPanel
@@ -32,8 +26,6 @@ from napari_ultra.gui.docks.case.step_bar import StepBar
 from napari_ultra.gui.docks.dock import AsideNotice
 from napari_ultra.gui.docks.slides.dock import SlidesDock
 from napari_ultra.gui.viewer.keys import Key
-from napari_ultra.gui.viewer.overlay import Marks
-from napari_ultra.gui.viewer.tags import Tag
 from napari_ultra.gui.widgets.controls import (
     WARNING_STYLE,
     explained,
@@ -49,7 +41,7 @@ class CaseDock(SlidesDock):
         shared = self.workspace, self.tasks
         self.files, self.review = FileBar(*shared), ReviewPage(*shared)
         self.specimen = SpecimenPanel(*shared, self.outline_panel)
-        self.slides = self.slides_page(self.specimen)
+        self.slides = self.slides_page(self.specimen, self.specimen.proposer)
         self.stage, self.export, self.tabs = StagePage(*shared), ExportPage(*shared), QTabWidget()
         self.rcb = RcbPage(*shared, self.stage.ruler_button)
         self._fields = *self.rcb.fields.values(), *self.stage.fields.values()
@@ -72,10 +64,8 @@ class CaseDock(SlidesDock):
         parts = self.files, AsideNotice(*shared), self.steps, self.tabs, self.tasks, *result
         lay_out(self.body, *parts, stretching=self.tabs, margin=5)
 
-        self._marks = Marks(self.workspace, "Diameters and verdicts")
-        self._marked: tuple[object, ...] = ()
+        self.marks = CaseMarks(self.workspace)
         files = self.workspace.files
-        self.on_close(self._marks.remove)
         self.on_close(self.review.selection.remove)
         self.on_close(self.workspace.keys.add(*self.review.key_table()))
         self.on_close(self.stage.ruler.put_away)
@@ -86,13 +76,9 @@ class CaseDock(SlidesDock):
         self.listen(self.export.reported, self.steps.note_report)
         self.listen(self.viewer.layers.events.removed, self.refresh_soon)
         self.start_screen = StartScreen(self.workspace, self.open_files, self.open_file)
-        self.tags = [Tag(self.workspace, DIAMETER_COLOUR) for _ in range(2)]
-        for tag in self.tags:
-            self.listen(self.viewer.scene.camera.events, tag.follow)
         self.on_close(self._clear_canvas)
         onward = Key("Case", ["Ctrl+Return"], "The next step", self._go_on, needs_slide=False)
         self.on_close(self.workspace.keys.add(onward))
-        self.listen(self.workspace.current_changed, self._forget_marks)
         self.listen(self.workspace.tile_changed, self.review.on_tile_changed)
         self._on_replaced()
 
@@ -114,46 +100,24 @@ class CaseDock(SlidesDock):
                 lines.append(f"Search of the scar (Stage tab): {search_text(self.document.case)}.")
         self.headline.setText(wording.headline(assessment))
         self.details.setText("\n".join(lines))
-        show_text(self.cautions, "\n".join(wording.cautions(assessment)))
-        self._draw_marks()
-
-    def _draw_marks(self) -> None:
-        section = self.workspace.current
-        is_reviewing = self.tabs.currentWidget() is self.review  # Diameters would cross the tile.
-        is_outlining = self.tabs.currentWidget() is self.slides and not self.workspace.scorer.busy
-        proposed = section.proposed_beds if section and is_outlining else []
-        marked: tuple[object, ...] = ()
-        if section:
-            marked = is_reviewing or section.diameters, section.current_verdicts, proposed
-        if section and marked != self._marked:
-            lines = verdict_lines(section) + ([] if is_reviewing else diameter_lines(section))
-            lines += proposal_lines([bed for bed in proposed if bed not in section.outlines])
-            self._marks.show([line.points_px for line in lines], [line.colour for line in lines])
-        self._marked = marked
-        self._label_diameters(None if is_reviewing else section)
-
-    def _label_diameters(self, section: Section | None) -> None:
-        both = section and section.diameters
-        lines = [(both.d1_mm, both.d1_ends_px), (both.d2_mm, both.d2_ends_px)] if both else []
-        for tag, (length_mm, ends_px) in zip(self.tags, lines, strict=False):
-            # Toward an end, since the two cross near the middle.
-            tag.pin(f"{length_mm:.2f} mm", np.average(ends_px, axis=0, weights=(1, 5)))
-        for tag in self.tags[len(lines) :]:
-            tag.pin()
+        show_text(self.cautions, "\n".join(f"• {each}" for each in wording.cautions(assessment)))
+        page = self.tabs.currentWidget()
+        self.marks.show(
+            self.workspace.current,
+            diameters=page is not self.review,  # They would cross the tile.
+            proposal=page is self.slides and not self.workspace.scorer.busy,
+        )
 
     def _clear_canvas(self) -> None:
+        self.marks.sheet.remove()
         if self.workspace.has_window:
-            for widget in (self.start_screen, *self.tags):
-                widget.hide()
-                widget.deleteLater()
+            self.start_screen.hide()
+            self.start_screen.deleteLater()
 
     def _note_problem(self) -> None:
         problems = (field.problem for field in self._fields)
         self.workspace.files.typing_problem = next(filter(None, problems), None)
         self.workspace.changed.emit()
-
-    def _forget_marks(self) -> None:
-        self._marked = ()
 
     def _on_replaced(self) -> None:
         self.steps.start_afresh()
@@ -173,7 +137,7 @@ class CaseDock(SlidesDock):
             "open": self.open_files,
             "outline": on(self.slides, self._outline_bed),
             "score": on(self.slides, self._score_beds),
-            "review": on(self.review, self.review.advance),
+            "review": on(self.review, self.review.begin),
             "enter": on(self.rcb, self._go_to_entry),
             "accept": on(self.rcb, self.rcb.accept),
             "report": lambda: self.export.export(REPORT),

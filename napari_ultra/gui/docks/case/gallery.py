@@ -1,4 +1,4 @@
-"""The case's highest tiles, a page at a time, to confirm or dismiss."""
+"""The case's highest tiles, or its queue, a page at a time, to confirm or dismiss."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,13 +9,21 @@ from qtpy.QtGui import QIcon
 from qtpy.QtWidgets import QDialog, QGridLayout, QToolButton, QWidget
 
 from napari_ultra.case.exports.figures import tile_picture
-from napari_ultra.case.queue import QueuedTile, highest_tiles
+from napari_ultra.case.queue import (
+    QUESTION,
+    SUSPECTED_FOCUS,
+    UNCERTAIN,
+    QueuedTile,
+    highest_tiles,
+    review_queue,
+)
 from napari_ultra.case.review import SlideTile, VerdictKind
 from napari_ultra.case.teaching import follows
 from napari_ultra.case.wording import percent
 from napari_ultra.core.errors import UltraError
 from napari_ultra.gui.viewer.workspace import Workspace
 from napari_ultra.gui.widgets.controls import (
+    PRIMARY_STYLE,
     WARNING_STYLE,
     button,
     label,
@@ -32,10 +40,10 @@ _CARD_STYLE = (
     "QToolButton { border: 4px solid transparent; padding: 0; background: transparent }"
     "QToolButton:checked { border-color: #3d9bd6; font-weight: bold }"
 )
-_HINT = (
-    "Click each tile that holds no carcinoma. The others are confirmed. "
-    "Right-click a tile to see it on the slide, and press G to come back."
-)
+_VISITING = "Right-click a tile to see it on the slide, and press G to come back."
+_HINT = f"Click each tile that holds no carcinoma. The others are confirmed. {_VISITING}"
+_ANSWERING = f"Benign or carcinoma? Click each tile that the model has wrong. {_VISITING}"
+_VALUING = f"Click each tile whose value is wrong, to correct it afterwards. {_VISITING}"
 
 
 class Gallery(QDialog):
@@ -45,7 +53,8 @@ class Gallery(QDialog):
         self, workspace: Workspace, lead_to: Callable[[SlideTile], object], parent: QWidget
     ) -> None:
         super().__init__(parent)
-        self.setWindowTitle("Highest tiles")
+        self._is_queue = False
+        self._put_off: set[SlideTile] = set()  # Of the queue: to be judged on the slide.
         self._workspace, self._document, self._lead_to = workspace, workspace.document, lead_to
         self.fetcher, self._case = Fetcher(self), workspace.document.case
         self.shown: dict[QToolButton, QueuedTile] = {}
@@ -63,31 +72,66 @@ class Gallery(QDialog):
         closer = button("Close", "Leave these tiles as they are", self.reject)
         for control in (self.apply, closer):
             control.setAutoDefault(False)
+        self.apply.setStyleSheet(PRIMARY_STYLE)
         ignore_double_clicks(self.apply)
         lay_out(self, self.hint, grid, self.problem, row(self.apply, closer), margin=6)
 
-    def open_page(self) -> None:
-        """After a visit to the slide, the page is as it was left."""
-        if not (self._is_visiting and self.shown):
-            self._turn_page()
-        self._is_visiting = False
+    def open_page(self, of_queue: bool = False) -> None:
+        """After a visit to the slide, the page is as it was left.
+
+        The queue's pages end with `accepted`, and leave the tiles that need a typed value.
+        """
+        is_returning, self._is_visiting = self._is_visiting and self.shown, False
+        if not is_returning or (of_queue and not self._is_queue):
+            self._is_queue, self._put_off = of_queue, set()
+            if not self._turn_page():
+                return
+        self.setWindowTitle("Tiles to review" if self._is_queue else "Highest tiles")
         self.show()
         self.raise_()
 
-    def _turn_page(self) -> None:
+    def _queued_page(self) -> list[QueuedTile]:
+        """Questions and values are never on one page, since a click means another thing."""
+        queue = [q for q in review_queue(self._case) if q.slide_tile not in self._put_off]
+        questions = [q for q in queue if q.reason == QUESTION and self._takes_answer(q)]
+        values = [q for q in queue if q.reason in (SUSPECTED_FOCUS, UNCERTAIN)]
+        page = (questions or values)[: len(self.cards)]
+        self._put_off |= {queued.slide_tile for queued in page}  # Unless they get a verdict here.
+        return page
+
+    def _takes_answer(self, queued: QueuedTile) -> bool:
+        document = self._document
+        return document.takes_answers and follows(document[queued.section.key], document.model)
+
+    def _is_valued(self, queued: QueuedTile) -> bool:
+        return self._is_queue and queued.reason != QUESTION
+
+    def _turn_page(self) -> bool:
+        """False at the queue's end."""
         self.fetcher.drop_all()
         self._case, self.shown = self._document.case, {}
-        tiles = highest_tiles(self._case, len(self.cards))
-        self.hint.setText(_HINT if tiles else "No tile of 1% or more is left without a verdict.")
+        tiles = (
+            self._queued_page() if self._is_queue else highest_tiles(self._case, len(self.cards))
+        )
+        if self._is_queue and not tiles:
+            self.accept()
+            return False
+        hint = _HINT if tiles else "No tile of 1% or more is left without a verdict."
+        if self._is_queue:
+            hint = _VALUING if self._is_valued(tiles[0]) else _ANSWERING
+        self.hint.setText(hint)
         for card in self.cards:
             card.setChecked(False)
             card.hide()
         size_px = round(_PICTURE_PX * self.devicePixelRatioF())
         for card, queued in zip(self.cards, tiles, strict=False):
+            # A question starts at the model's answer, so that no click means no change.
+            card.setChecked(queued.reason == QUESTION and _tc(queued) == 0)
             read = partial(tile_picture, queued.section, queued.tile, size_px)
             self.fetcher.fetch(read, partial(self._show, card, queued))
         show_text(self.problem, "")
         self.refresh()
+        return True
 
     def refresh(self) -> None:
         """Tiles that were judged elsewhere, or are gone, leave the page."""
@@ -99,13 +143,19 @@ class Gallery(QDialog):
                 card.hide()
         for card, queued in self.shown.items():
             name = self._case.labels[queued.section]
-            text = "Benign" if card.isChecked() else percent(queued.urgency)
+            text = "Carcinoma" if queued.reason == QUESTION else percent(_tc(queued))
+            if card.isChecked():
+                text = "To correct" if self._is_valued(queued) else "Benign"
             elided = Qt.TextElideMode.ElideRight, _PICTURE_PX - 20
             card.setText(
                 card.fontMetrics().elidedText(f"{text} · {name}", *elided).replace("&", "&&")
             )
         dismissed = sum(card.isChecked() for card in self.shown)
-        self.apply.setText(f"Confirm {len(self.shown) - dismissed}, dismiss {dismissed}")
+        text = "Confirm {}, dismiss {}"
+        if self._is_queue:
+            is_valued = any(map(self._is_valued, self.shown.values()))
+            text = "Accept {}, correct {}" if is_valued else "Confirm {} carcinoma, {} benign"
+        self.apply.setText(text.format(len(self.shown) - dismissed, dismissed))
         refresh_controls(self)
 
     def _card(self) -> QToolButton:
@@ -118,7 +168,7 @@ class Gallery(QDialog):
         policy = card.sizePolicy()
         policy.setRetainSizeWhenHidden(True)
         card.setSizePolicy(policy)
-        set_tooltip(card, _HINT)
+        set_tooltip(card, _VISITING)
         ignore_double_clicks(card)
         card.clicked.connect(lambda: self.refresh())
         card.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
@@ -145,14 +195,21 @@ class Gallery(QDialog):
     def _apply(self) -> None:
         document, kinds = self._document, dict[SlideTile, VerdictKind | None]()
         for card, queued in self.shown.items():
-            section = document[queued.section.key]
-            if document.takes_answers and follows(section, document.model):
+            if self._is_valued(queued):
+                kinds |= {} if card.isChecked() else {queued.slide_tile: "accepted"}
+            elif self._takes_answer(queued):
                 kinds[queued.slide_tile] = "benign" if card.isChecked() else "carcinoma"
             else:
                 kinds[queued.slide_tile] = "corrected" if card.isChecked() else "accepted"
         try:
-            document.judge_many(kinds, 0.0)
+            if kinds:  # The queue's tiles are each seen and judged, and count as they do singly.
+                document.judge_many(kinds, 0.0, "alone" if self._is_queue else "with others")
         except UltraError as error:
             show_text(self.problem, str(error))
         else:
             self._turn_page()
+
+
+def _tc(queued: QueuedTile) -> float:
+    assert queued.section.reviewed is not None
+    return float(queued.section.reviewed.tc[queued.tile])

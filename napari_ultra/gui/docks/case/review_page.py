@@ -180,6 +180,10 @@ class ReviewPage(Panel):
         if self._place:
             self.selection.clear()
 
+    def begin(self) -> None:
+        """Go through the queue a page at a time, and then through what is left, tile by tile."""
+        self._open_gallery(of_queue=True)
+
     def advance(self) -> None:
         """Go to the first tile of the queue that was not passed over."""
         self.refresh()
@@ -315,10 +319,11 @@ class ReviewPage(Panel):
         self.entry.clear()
         self.selection.clear()
 
-    def _open_gallery(self) -> None:
+    def _open_gallery(self, of_queue: bool = False) -> None:
         if self.gallery is None:
             self.gallery = Gallery(self.workspace, self._visit, self)
-        self.gallery.open_page()
+            self.gallery.accepted.connect(self.advance)
+        self.gallery.open_page(of_queue)
 
     def _visit(self, place: SlideTile) -> None:
         self._lead_to(place)

@@ -41,6 +41,8 @@ class StartScreen(QFrame):
     def _fill(self) -> None:
         opener = button("Open slides or a case…", "Choose one patient's slides", self._choose)
         opener.setStyleSheet(PRIMARY_STYLE)
+        title = label("ULTRA", "font-size: 28pt; font-weight: bold")
+        title.setIndent(0)
         sample = partial(self._viewer.open_sample, PLUGIN, "synthetic")
         recent = [
             button(self._title(path), str(path), partial(self._open, path))
@@ -50,7 +52,7 @@ class StartScreen(QFrame):
             self._contents.hide()
             self._contents.deleteLater()
         self._contents = column(
-            label("ULTRA", "font-size: 28pt; font-weight: bold"),
+            title,
             label("Tumour cellularity and Residual Cancer Burden.\nFor research use only.\n"),
             opener,
             button("Try the sample", "A drawn slide, with its bed outlined", sample),

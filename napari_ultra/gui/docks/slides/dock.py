@@ -5,7 +5,7 @@ from importlib import import_module
 
 from napari import Viewer
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QSizePolicy, QSlider, QWidget
+from qtpy.QtWidgets import QLabel, QSizePolicy, QSlider, QWidget
 
 from napari_ultra.case.regions import Region
 from napari_ultra.case.section import Section
@@ -40,9 +40,6 @@ class SlidesDock(Dock):
         super().__init__(napari_viewer)
         shared = workspace, _ = self.workspace, self.tasks
         self.slide_panel, self.outline_panel = SlidePanel(*shared), OutlinePanel(*shared)
-        self.model_panel = ModelPanel(
-            *shared, self.slide_panel.ask_for_size, self.outline_panel.tool
-        )
         self._scorers = row(
             button(
                 "Score outlines",
@@ -72,6 +69,8 @@ class SlidesDock(Dock):
         self.opacity.setRange(0, 100)
         self.opacity.setValue(round(OVERLAY_OPACITY * 100))
         self.opacity.valueChanged.connect(self._fade_map)
+        rare = row(QLabel("Shape"), self.outline_panel.tool, QLabel("Map"), self.opacity)
+        self.model_panel = ModelPanel(*shared, self.slide_panel.ask_for_size, rare)
         self.listen(workspace.current_changed, self._on_slide_changed)
         self.listen(self.viewer.layers.events.inserted, self.refresh_soon)
         self.listen(self.document.changed, self._drop_news)
@@ -85,13 +84,13 @@ class SlidesDock(Dock):
         with self.tasks.reporting():
             import_module("onnxruntime")  # Now, since loading it stalls the window from any thread.
 
-    def slides_page(self, *more: QWidget) -> QWidget:
+    def slides_page(self, more: QWidget, *beside_role: QWidget) -> QWidget:
         """Call it once. `more` goes above the settings."""
         mean = row(self.mean, self.region_name), self.mean_details, self.overruled
         page = lay_out(
             QWidget(),
             *(self.slide_panel, self.outline_panel, self._scorers, self.table, *mean),
-            *(row(self.outline_panel.role, self.map_choice, self.opacity), *more, self.model_panel),
+            *(row(self.outline_panel.role, *beside_role, self.map_choice), more, self.model_panel),
             stretching=self.table,
             margin=2,
         )

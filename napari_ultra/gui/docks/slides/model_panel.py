@@ -48,7 +48,7 @@ class ModelPanel(Panel):
         workspace: Workspace,
         tasks: TaskPanel,
         ask_for_size: Callable[[], object],
-        tool: QWidget,
+        more: QWidget,
     ) -> None:
         super().__init__(workspace, tasks)
         self.text, self.notice = label(), label(style=WARNING_STYLE)
@@ -70,8 +70,8 @@ class ModelPanel(Panel):
             button("Change pixel size…", "Correct this slide's", ask_for_size, self.no_slide),
         )
         emptier = button("Empty the cache", "Delete the scores that were kept", self._empty)
-        rows = row(*built_in), others, row(self.device, tool), row(self.ahead, emptier)
-        lay_out(self, self.text, self.notice, folded("Settings", *rows))
+        rows = more, row(*built_in), others, self.device, row(self.ahead, emptier)
+        lay_out(self, self.notice, folded("Settings", *rows), self.text)
 
     def refresh(self) -> None:
         try:

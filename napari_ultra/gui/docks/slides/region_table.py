@@ -132,7 +132,7 @@ class RegionTable(QTableView):
         self.setShowGrid(False)
         self.setWordWrap(False)
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)  # Slides' names differ at their ends.
-        shrink_to(self, 90)
+        shrink_to(self, 108)
         margin = self.verticalHeader()
         assert margin is not None
         margin.hide()

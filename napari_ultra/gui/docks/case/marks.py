@@ -1,0 +1,60 @@
+"""What the case draws over the slide: verdicts, the proposed bed and the labelled diameters."""
+
+from qtpy.QtCore import QLineF, QPointF, QRectF, Qt
+from qtpy.QtGui import QColor, QPainter, QPolygonF, QTransform
+
+from napari_ultra.case.exports import marks
+from napari_ultra.case.section import Section
+from napari_ultra.gui.viewer.stage import Stage
+from napari_ultra.gui.viewer.tracing import Tracing, pen
+
+
+class CaseMarks:
+    def __init__(self, stage: Stage) -> None:
+        self._stage, self.sheet = stage, Tracing(stage, self._paint)
+        self._shown: tuple[Section | None, bool, bool] = None, False, False
+        self._lines: list[tuple[QPolygonF, str]] = []
+        self.labels: list[tuple[str, QLineF, str]] = []  # Text, the line that it ends, colour.
+
+    def show(self, section: Section | None, diameters: bool, proposal: bool) -> None:
+        if (section, diameters, proposal) == self._shown:
+            return
+        self._shown, self.labels = (section, diameters, proposal), []
+        lines = marks.verdict_lines(section) if section else []
+        if section and proposal:
+            proposed = [bed for bed in section.proposed_beds if bed not in section.outlines]
+            lines += (rings := marks.proposal_lines(proposed))
+            if rings:
+                x, y = min(point for ring in rings for point in ring.points_px.tolist())
+                self.labels.append(("Proposed", QLineF(x + 1, y, x, y), marks.PROPOSAL_COLOUR))
+        if section and diameters and (both := section.diameters):
+            lines += marks.diameter_lines(section)
+            # At the right-hand end and at the lower one: an outline's name is at its upper left.
+            ends = sorted(both.d1_ends_px), sorted(both.d2_ends_px, key=lambda end: end[1])
+            self.labels += [
+                (f"{length_mm:.2f} mm", QLineF(*start, *end), marks.DIAMETER_COLOUR)
+                for length_mm, (start, end) in zip((both.d1_mm, both.d2_mm), ends, strict=True)
+            ]
+        self._lines = [
+            (QPolygonF([QPointF(x, y) for x, y in line.points_px.tolist()]), line.colour)
+            for line in lines
+        ]
+        self.sheet.redraw(bool(lines))
+
+    def _paint(self, painter: QPainter, transform: QTransform) -> None:
+        if self._shown[0] is None or self._shown[0].key != self._stage.key:
+            return  # The dock has yet to catch up with another slide.
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        for points, colour in self._lines:
+            for ink in (pen("white", 4, 0.6), pen(colour, 2)):  # Blue on a blue map is no line.
+                painter.setPen(ink)
+                painter.drawPolyline(transform.map(points))
+        painter.setPen(QColor("white"))
+        for text, line, colour in self.labels:
+            box = QRectF(painter.fontMetrics().boundingRect(text)).adjusted(-4, 0, 4, 0)
+            # Past the line's end, where it cannot hide a small bed.
+            way = transform.map(line).unitVector()
+            past = QPointF(way.dx() * (box.width() / 2 + 4), way.dy() * (box.height() / 2 + 4))
+            box.moveCenter(transform.map(line.p2()) + past)
+            painter.fillRect(box, QColor(colour))
+            painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)
