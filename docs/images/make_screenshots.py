@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 from napari import Viewer
+from napari._qt.utils import QImg2array
 from PIL import Image
-from qtpy.QtWidgets import QApplication
+from qtpy.QtWidgets import QApplication, QWidget
 
 from napari_ultra.gui.app import open_viewer, start_demo
-from napari_ultra.gui.viewer.autosave import FOLDER_VARIABLE
 from napari_ultra.gui.viewer.window import show_dock
 from napari_ultra.gui.viewer.workspace import workspace_of
 
@@ -26,9 +26,12 @@ def wait(seconds: float) -> None:
         time.sleep(0.02)
 
 
-def save(viewer: Viewer, name: str) -> None:
+def save(viewer: Viewer, name: str, dialog: QWidget | None = None) -> None:
     wait(2)
-    picture = Image.fromarray(viewer.screenshot(canvas_only=False, flash=False)[..., :3])
+    if dialog is None:
+        picture = Image.fromarray(viewer.screenshot(canvas_only=False, flash=False)[..., :3])
+    else:
+        picture = Image.fromarray(QImg2array(dialog.grab().toImage())[..., :3])
     # A palette makes the file a third of the size.
     picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=3).save(
         Path(__file__).with_name(name), optimize=True
@@ -40,8 +43,10 @@ def main() -> None:
     viewer.window.resize(1366, 768)
     viewer.theme = "dark"
     wait(1)
+    save(viewer, "start.png")
+
     start_demo(viewer)
-    workspace = workspace_of(viewer)
+    workspace, dock = workspace_of(viewer), show_dock(viewer, "Case")
     while workspace.scorer.busy:
         wait(0.5)
     tc = workspace.current.score_map.tc
@@ -49,16 +54,21 @@ def main() -> None:
     workspace.select_tile((int(row), int(col)))
     save(viewer, "cellularity.png")
 
+    dock.review.begin()
+    save(viewer, "review.png", dock.review.gallery)
+    dock.review.gallery.close()
+
     viewer.theme = "light"
     workspace.select_tile(None)
-    show_dock(viewer, "Cellularity").map_choice.setCurrentText("Uncertainty")
+    dock.map_choice.setCurrentText("Uncertainty")
     save(viewer, "uncertainty.png")
     viewer.theme = "dark"
     viewer.close()
 
 
 if __name__ == "__main__":
-    # Or the next window would offer to recover this one's scores.
-    with tempfile.TemporaryDirectory() as autosaves:
-        os.environ[FOLDER_VARIABLE] = autosaves
+    # Or the pictures would name the user's cases, and the next window offer to recover this one.
+    with tempfile.TemporaryDirectory() as folder:
+        for name in ("AUTOSAVE", "CACHE", "SETTINGS"):
+            os.environ[f"NAPARI_ULTRA_{name}"] = folder
         main()

@@ -48,10 +48,12 @@ def next_step(
             return NextStep("review", text, "Check the tiles that matter most to the RCB")
     if assessment.inputs is None:
         return NextStep("enter", "Enter the values", assessment.needed)
-    if assessment.is_provisional and (proposal := assessment.proposal):
-        is_typed = assessment.source == "typed"
-        text = "Enter the in-situ share" if is_typed else f"Accept {percent(proposal.tc)}"
-        return NextStep("enter" if is_typed else "accept", text, "Take the value as your own")
+    if assessment.source == "typed" and assessment.is_provisional:
+        return NextStep("enter", "Enter the in-situ share", "Type it, in place of the proposed one")
+    if "proposed" in (assessment.source, assessment.in_situ_source) and assessment.is_provisional:
+        assert assessment.proposal is not None
+        text = f"Accept {percent(assessment.proposal.tc)}"
+        return NextStep("accept", text, "Take the model's cellularity as your own")
     if "report" not in skipped:
         return NextStep("report", "Save the report…", "For ypT and ypN, fill in Stage first")
     if is_unsaved:
@@ -69,4 +71,5 @@ def _awaits_scores(case: Case, section: Section) -> bool:
         return bool(section.bed_area.area)
     model = section.teaching.base if section.teaching else section.reviewed.model.fingerprint
     is_anothers = case.model is not None and model != case.model.fingerprint
-    return is_anothers or bool(section.bed_mm2[section.reviewed.state == TileState.PENDING].any())
+    has_gaps = section.bed_mm2[section.reviewed.state == TileState.PENDING].any()
+    return bool(is_anothers or has_gaps or section.is_misread)

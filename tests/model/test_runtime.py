@@ -121,7 +121,8 @@ def test_a_gpu_that_cannot_run_the_model_is_passed_over_unless_it_was_asked_for(
     monkeypatch.setattr("napari_ultra.scoring.runtime.may_have_gpu", lambda: True)
     monkeypatch.setattr("napari_ultra.model.devices.is_available", lambda _: True)
     monkeypatch.setattr(TorchEngine, "__init__", too_old)
-    assert load_runtime(small_model).name == "cpu int8"
+    runtime = load_runtime(small_model)
+    assert runtime.name == "cpu int8" and "no kernel image" in runtime.notice
     assert "no kernel image" in caplog.text
     with pytest.raises(UltraError, match="no kernel image"):
         load_runtime(small_model, "cuda")

@@ -75,7 +75,7 @@ class Outlining:
                 "Outlines",
                 ["Space"],
                 "Held: pan with a tool in hand",
-                str,
+                lambda _: None,
                 lambda: self.is_half_drawn,
             ),
         )

@@ -66,9 +66,7 @@ class TeachingPanel(Panel):
                 self.tasks.start(adapting, self._show_adapted)
 
     def _show_kept(self, out: Path) -> None:
-        self.tasks.say(
-            f"Saved as {out.name}. In a later case: Cellularity > Settings > Choose model."
-        )
+        self.tasks.say(f"Saved as {out.name}. In a later case: Slides > Settings > Choose model.")
 
     def _show_adapted(self, adaptation: "Adaptation") -> None:
         before, after = adaptation.error_before * 100, adaptation.error_after * 100
