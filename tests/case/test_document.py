@@ -176,7 +176,11 @@ def test_any_commands_can_be_saved_reopened_undone_and_redone(slides, finder):
         def judge(self, pick, tile, kind):
             scored = self.document.case.scored
             key = scored[pick % len(scored)].key
-            self.do(kind, lambda: self.document.judge(key, tile, kind, 0.25))
+            if pick % 2:
+                kinds = {(each.key, at): kind for each in scored for at in (tile, (0, 0))}
+                self.do(kind, lambda: self.document.judge_many(kinds, 0.25))
+            else:
+                self.do(kind, lambda: self.document.judge(key, tile, kind, 0.25))
 
         @rule(
             name=st.sampled_from(["in_situ", "nodes", "cellularity"]), value=st.none() | st.just(0)
