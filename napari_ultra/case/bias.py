@@ -145,7 +145,8 @@ def _rest(section: Section, number: int, valid_mm2: np.ndarray) -> np.ndarray:
         "difference": difference[tiles.at],
         "luck": luck[tiles.at],
     }
-    return np.rec.fromarrays(list(columns.values()), names=list(columns))[kept[tiles.at]]
+    fields = [(name, column.dtype) for name, column in columns.items()]
+    return np.rec.fromarrays(list(columns.values()), fields)[kept[tiles.at]]
 
 
 def _check(rest: np.ndarray, sections: list[Section]) -> Check:

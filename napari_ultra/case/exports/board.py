@@ -45,7 +45,7 @@ _PENDING = ("#b0b0b0", "Not scored")
 _NOTE_LINE, _NOTE_LETTERS = 0.025, 185
 # Spelt out: a dock may be drawing in napari's theme while a task draws this.
 _INK: dict[str, Any] = {"color": OUTLINE_COLOUR, "parse_math": False}
-_OUTLINES = {
+_OUTLINES: dict[str, tuple[str, Any]] = {
     "Tumour bed": (OUTLINE_COLOUR, "-"),
     "Excluded area": (EXCLUSION_COLOUR, "-"),
     "DCIS": (OUTLINE_COLOUR, ":"),
@@ -68,7 +68,8 @@ def board_figure(case: Case, section: Section, scale: ColourScale = CELLULARITY)
     window_px = _window(section, reviewed)
     if section.slide is not None:
         picture.draw_slide(plain, section.slide, window_px)
-        mapped.imshow(plain.images[0].get_array(), extent=plain.images[0].get_extent())
+        (image,) = plain.images
+        mapped.imshow(np.asarray(image.get_array()), extent=image.get_extent())
     else:
         plain.text(
             0.5, 0.5, "The slide was not found", ha="center", transform=plain.transAxes, **_INK

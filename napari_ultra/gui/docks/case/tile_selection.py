@@ -66,7 +66,7 @@ class TileSelection(Tracing):
         elif not self._stroke:
             return False
         elif event.type() == QEvent.Type.MouseButtonRelease and is_left:
-            stroke, self._stroke = QPolygonF([*self._stroke, point]), []
+            stroke, self._stroke = [*self._stroke, point], []
             self._take(stroke)
         else:
             self._stroke.append(point)
@@ -93,12 +93,12 @@ class TileSelection(Tracing):
         if self._present_grid() != self._grid and self.tiles:
             self.clear()
 
-    def _take(self, stroke: QPolygonF) -> None:
+    def _take(self, stroke: list[QPointF]) -> None:
         if (grid := self._present_grid()) is None:
             return
-        on_slide = to_screen(self._stage).inverted()[0].map(stroke)
-        points_px = [(point.x(), point.y()) for point in on_slide]
-        if max(stroke.boundingRect().getRect()[2:]) <= _CLICK_SLACK_PX:
+        to_slide = to_screen(self._stage).inverted()[0]
+        points_px = [(at.x(), at.y()) for at in (to_slide.map(point) for point in stroke)]
+        if max(QPolygonF(stroke).boundingRect().getRect()[2:]) <= _CLICK_SLACK_PX:
             tile = grid.tile_at(*points_px[0])
             # As in any list, the tile that was selected alone is the first of the many.
             before = self.tiles or {self._stage.tile or tile} - {tile}

@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QLabel, QLineEdit
 from napari_ultra.core.errors import UltraError
 from napari_ultra.gui.docks.dock import Dock
 from napari_ultra.gui.docks.validation.reading_window import ReadingWindow
+from napari_ultra.gui.viewer.window import canvas_widget
 from napari_ultra.gui.widgets.controls import (
     ask_folder,
     ask_open_paths,
@@ -74,7 +75,7 @@ class ValidationDock(Dock):
         reader = button(
             "Read", "See the tiles one by one, with no score", self._read, self._no_name
         )
-        self.name.returnPressed.connect(lambda: self._no_name() or self._read())
+        self.name.returnPressed.connect(lambda: None if self._no_name() else self._read())
         lay_out(
             self.body,
             heading("1. Draw a sample of scored tiles"),
@@ -96,7 +97,7 @@ class ValidationDock(Dock):
             margin=5,
         )
         self._show_sample()
-        self.on_close(lambda: self.reading and self.reading.reject())
+        self.on_close(lambda: self.reading.reject() if self.reading else None)
 
     def open_file(self, path: Path) -> None:
         self.tasks.say()
@@ -159,9 +160,8 @@ class ValidationDock(Dock):
         assert self.path is not None
         self.tasks.say()
         with self.tasks.reporting():
-            main = self.parentWidget()
-            while main.parentWidget() is not None:  # A floating dock is a window of its own.
-                main = main.parentWidget()
+            main = canvas_widget(self.viewer).window()
+            assert main is not None
             self.reading = ReadingWindow(Sitting(self.path, self.name.text()), main)
             self.reading.finished.connect(self._after_reading)
             self.reading.begin()
