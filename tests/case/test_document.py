@@ -256,7 +256,9 @@ def test_any_commands_can_be_saved_reopened_undone_and_redone(slides, finder):
     walk.move(1, "join")
     for kind in ("corrected", "benign", "carcinoma"):
         walk.judge(0, (0, 0), kind)
+    walk.judge(1, (1, 1), "excluded")
     walk.lay_out(0, ("add_ruler", [(0, 0), (30, 40)]))
+    walk.resize(0, 2.0)
     walk.save()
     walk.undo(True)
     walk.teardown()
