@@ -94,8 +94,8 @@ def board_figure(case: Case, section: Section, scale: ColourScale = CELLULARITY)
 def _write_result(figure: Figure, case: Case) -> None:
     assessment = assess(case)
     name = " ".join(case.entries.name.split()) or "Unnamed case"
-    name = name if len(name) <= 28 else f"{name[:27]}…"
-    figure.text(_MARGIN, 0.935, name, fontsize=20, weight="bold", **_INK)
+    name = name if len(name) <= 70 else f"{name[:34]}…{name[-35:]}"
+    figure.text(_MARGIN, 0.935, name, fontsize=min(20, 540 / len(name)), weight="bold", **_INK)
     headline = wording.headline(assessment)
     figure.text(1 - _MARGIN, 0.935, headline, fontsize=17, weight="bold", ha="right", **_INK)
     facts = {
