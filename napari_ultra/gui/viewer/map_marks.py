@@ -72,7 +72,7 @@ class MapMarks:
                 region += transform.mapRect(tile).toAlignedRect() & self.sheet.rect()
             painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
             painter.setClipRegion(region)
-            painter.setPen(pen(BORDER_COLOUR, opacity=0.55))
+            painter.setPen(pen(BORDER_COLOUR, opacity=0.4))
             starts = range(0, width + height, _HATCH_PX)
             painter.drawLines([QLineF(x, 0, x - height, height) for x in starts])
 
@@ -87,7 +87,7 @@ class MapMarks:
         ]
 
     def _unscored(self, transform: QTransform) -> list[QRectF]:
-        """The tiles in view that await a score, from so close that no border need be in view."""
+        """Tissue in view that awaits a score, from so close that no border need be in view."""
         assert self._map is not None
         grid = self._map.grid
         if grid.tile_width_px * math.sqrt(abs(transform.determinant())) < _LARGE_TILE_PX:
@@ -95,7 +95,8 @@ class MapMarks:
         view = transform.inverted()[0].mapRect(QRectF(self.sheet.rect()))
         across = (grid.x_edges_px[1:] > view.left()) & (grid.x_edges_px[:-1] < view.right())
         down = (grid.y_edges_px[1:] > view.top()) & (grid.y_edges_px[:-1] < view.bottom())
-        tiles = np.argwhere(np.outer(down, across) & (self._map.state == TileState.PENDING))
+        awaited = (self._map.state == TileState.PENDING) & self._map.tissue
+        tiles = np.argwhere(np.outer(down, across) & awaited)
         return [QRectF(*grid.box(row, col)) for row, col in tiles.tolist()]
 
 

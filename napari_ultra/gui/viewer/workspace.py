@@ -33,8 +33,8 @@ class Workspace(Stage):
         self.outlining = Outlining(self)
         self.scorer = Scorer(self)
         self.ahead = ScoreAhead(self, self.scorer)
+        self.ruler = Ruler(self)  # Before the map's marks, so that its labels lie over them.
         self.display = MapDisplay(self, self.scorer)
-        self.ruler = Ruler(self)
         self.navigation = Navigation(self, self.ruler)
         self.files = CaseFiles(self, self.scorer)
         viewer.layers.events.removed.connect(self._stop_scoring)

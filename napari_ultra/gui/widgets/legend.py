@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QWidget
 
 from napari_ultra.drawing.colours import ColourScale
 
-_WIDTH, _MARGIN, _BAR = 270, 20, 8
+_WIDTH, _MARGIN, _BAR = 286, 24, 8
 _PADDING, _GAP = 6, 12
 _INK = "#111111"
 
