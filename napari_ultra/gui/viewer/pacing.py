@@ -1,5 +1,6 @@
 """napari is slow to add a layer, and in software to draw. This keeps such steps apart."""
 
+import sys
 import time
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -13,17 +14,21 @@ from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QFrame
 
 from napari_ultra.gui.viewer.slide_layer import METADATA_KEY
+from napari_ultra.gui.viewer.window import show_scale_bar
 from napari_ultra.gui.widgets.controls import single_shot
 
 _CONTROLS_AFTER_MS = 200
-_LONG_STEP_S = 0.015
+_LONG_STEP_S = 0.006
 _MOST_WAITS = 2
+# A frame makes hundreds of OpenGL calls. After each, a busy thread may keep Python for this long.
+_SWITCH_INTERVAL_S = 0.0002
 
 
 def pace(viewer: Viewer) -> None:
     """From now on, drawing and making an image's controls are steps of their own."""
     controls = viewer.window._qt_viewer.controls
     _Frames(viewer)
+    sys.setswitchinterval(_SWITCH_INTERVAL_S)
 
     def on_inserted(event: Any) -> None:
         if not (isinstance(layer := event.value, Image) and METADATA_KEY in layer.metadata):
@@ -48,14 +53,13 @@ def insert_unselected(viewer: Viewer, index: int, layer: Layer) -> None:
 
 def warm_up(viewer: Viewer) -> None:
     """In an empty viewer, do what would hold up the first slide: units, fonts and shaders."""
-    pixels, bar = np.zeros((2, 2, 3), np.uint8), viewer.canvas.overlays.scale_bar
+    pixels = np.zeros((2, 2, 3), np.uint8)
     layer = viewer.add_image(pixels, rgb=True, units=("um", "um"), metadata={METADATA_KEY: False})
-    bar.visible = True
+    show_scale_bar(viewer)
     for zoom in (0.05, 0.2, 1, 2):  # Each character of the scale bar is made on its first use.
         viewer.scene.camera.zoom = zoom
         viewer.screenshot(canvas_only=True, flash=False)
     viewer.layers.remove(layer)
-    bar.visible = False
 
 
 class OwnTurn(QObject):

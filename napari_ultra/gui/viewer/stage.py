@@ -56,7 +56,8 @@ class Stage:
         self._region_id = ""
         self._grid: object = None  # The one that `tile` is of.
         self._layers: dict[Image, _Shown] = {}  # A duplicated layer shows the same slide.
-        self._is_arranging, self._shows_added = False, True
+        self._is_arranging = False
+        self._opening: dict[Slide, Image] = {}  # Its layer, which `open` will show itself.
         self.has_window = True  # A run can outlast it, and then there is nothing to draw on.
         window.canvas_widget(viewer).destroyed.connect(lambda: setattr(self, "has_window", False))
         self.sharpener = sharpener_of(viewer)
@@ -117,13 +118,15 @@ class Stage:
     ) -> None:
         """Open a slide, or go to it if it is open. See `CaseDocument.open_slide`.
 
-        `between` is called when it has a layer and is not yet on show, and all is in order.
+        `between` is called between making its layer, adding it and showing it, with all in order.
         """
-        self._shows_added = False
+        if self.layer_of(slide.fingerprint) is None:
+            self._opening = {slide: _hidden_layer(slide)}
+            between()
         try:
             self.document.open_slide(slide, is_sample=is_sample, looking=looking)
         finally:
-            self._shows_added = True
+            self._opening = {}
         between()
         self.show(slide.fingerprint)
         if self.current in self.document.case.aside and not (looking or is_sample):
@@ -223,8 +226,7 @@ class Stage:
         drawn = {self.key_of(layer) for layer in self._layers}
         added = [key for key in slides if key not in drawn]
         for key in added:
-            data, settings, _ = slide_layer.slide_layer_data(slides[key])
-            layer = Image(data, visible=False, **settings)  # A visible one reads at once.
+            layer = self._opening.get(slides[key]) or _hidden_layer(slides[key])
             self.sharpener.follow(layer)
             self._follow(layer, slides[key])
             if self.layer is None:
@@ -235,7 +237,7 @@ class Stage:
             insert_unselected(self.viewer, len(self.viewer.layers), layer)
         if self.key in added:
             self._arrange()
-        if self._shows_added and (added or self.key not in slides):
+        if not (added and self._opening) and (added or self.key not in slides):
             self.show(added[0] if added else next(reversed(slides), None))
         score_map = self.current and self.current.score_map
         if (grid := score_map and score_map.grid) != self._grid:
@@ -318,3 +320,9 @@ class Stage:
             self.select_tile(score_map.grid.tile_at(*slide_layer.to_px(self.layer, [point])[0]))
             if self.tile is not None:
                 self.tile_chosen.emit()
+
+
+def _hidden_layer(slide: Slide) -> Image:
+    """A visible one would read its icon at once."""
+    data, settings, _ = slide_layer.slide_layer_data(slide)
+    return Image(data, visible=False, **settings)
