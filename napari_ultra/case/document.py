@@ -341,8 +341,8 @@ class CaseDocument:
         if not 1 <= length_um <= MAX_LENGTH_MM * 1000:
             raise UltraError("That line is no length on the slide. Drag from one end to the other.")
         ruled = tuple(sorted({*entries.ruled, name}))
-        entries = Entries(**dict(entries) | {name: round(length_um) / 1000, "ruled": ruled})
-        case = replace(self.case, entries=entries)
+        values: dict[str, Any] = {name: round(length_um) / 1000, "ruled": ruled}
+        case = replace(self.case, entries=Entries(**dict(entries) | values))
         self._edit("the measurement", key, case=case, rulers=(*section.rulers, line))
 
     def accept_proposal(self) -> None:

@@ -139,7 +139,7 @@ class Overview(QWidget):
         before, now, key = self._watched, self._view_that_counts(), self._stage.key
         if key and before and now and (both := before & now).area:
             if key not in self._seen:
-                self._seen[key] = QImage(*[_SEEN_SIDE_PX] * 2, QImage.Format.Format_ARGB32)
+                self._seen[key] = QImage(_SEEN_SIDE_PX, _SEEN_SIDE_PX, QImage.Format.Format_ARGB32)
                 self._seen[key].fill(0)
             with QPainter(self._seen[key]) as painter:
                 box = self._slide_box

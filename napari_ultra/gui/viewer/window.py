@@ -1,6 +1,6 @@
 """napari's window: the canvas, the camera and the place of each dock.
 
-napari has no public way to its canvas widget or main window, so only this module reaches in.
+napari has no public way to its canvas widget or main window, so this module reaches in.
 """
 
 from collections.abc import Callable, Iterator, Sequence

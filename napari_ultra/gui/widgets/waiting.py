@@ -45,7 +45,7 @@ def patiently(text: str, function: Callable[[], Result]) -> Result:
     thread.start()
     thread.join(_UNNOTICED_S)
     loop, poll, late = QEventLoop(), QTimer(), QTimer()
-    poll.timeout.connect(lambda: outcome.done() and loop.quit())
+    poll.timeout.connect(lambda: loop.quit() if outcome.done() else None)
     poll.start(_POLL_MS)
     late.timeout.connect(loop.quit)
     late.start(_DIALOG_AFTER_MS)
