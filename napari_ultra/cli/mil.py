@@ -1,20 +1,21 @@
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
-from napari_ultra.cli._scoring import ModelFolder
+from napari_ultra.cli._scoring import EachImageAPatient, ModelFolder
 from napari_ultra.cli._terminal import console, run_with_progress
 from napari_ultra.core.errors import UltraError
 from napari_ultra.core.files import readable, require_writable
 
 if TYPE_CHECKING:
     from napari_ultra.mil import Study
+    from napari_ultra.model.model import Model
 
 
 def mil(
@@ -26,6 +27,10 @@ def mil(
         ),
     ],
     out: Annotated[Path, typer.Option(help="Folder for tables, figures, overlays and the study.")],
+    apply: Annotated[
+        Path | None,
+        typer.Option(help="New slides, or a table of their features, for a saved study to judge."),
+    ] = None,
     splits: Annotated[int, typer.Option(help="Train/test splits; 3 or more cover all bags.")] = 5,
     classifiers: Annotated[
         str | None,
@@ -38,9 +43,11 @@ def mil(
     seed: Annotated[int, typer.Option(help="The same seed gives the same splits.")] = 0,
     positive: Annotated[str | None, typer.Option(help="Which of two labels is positive.")] = None,
     show: Annotated[
-        str | None, typer.Option(help="The classifier to draw; by default the most accurate.")
+        str | None, typer.Option(help="The classifier to draw; by default the advised one.")
     ] = None,
-    features: Annotated[str, typer.Option(help="For slides: ultra or histograms.")] = "ultra",
+    features: Annotated[
+        str | None, typer.Option(help="For slides: ultra (default), histograms or hub:OWNER/NAME.")
+    ] = None,
     tile_um: Annotated[
         float | None, typer.Option(help="Tile size; by default 256, less for small images.")
     ] = None,
@@ -50,9 +57,10 @@ def mil(
     patient_pattern: Annotated[
         str | None, typer.Option(help="Regular expression for the patient in a slide's name.")
     ] = None,
+    each_image_a_patient: EachImageAPatient = False,
     model: ModelFolder = None,
     replace: Annotated[
-        bool, typer.Option("--replace", help="Replace another study in --out without asking.")
+        bool, typer.Option("--replace", help="Replace other results in --out without asking.")
     ] = False,
 ) -> None:
     """Measure how accurate MIL classifiers are, and how stable their instance labels."""
@@ -60,8 +68,13 @@ def mil(
     from napari_ultra import mil as core
     from napari_ultra.mil.bags import same_bags
     from napari_ultra.mil.classifiers import classifier_names
-    from napari_ultra.mil.exports.folder import STUDY_FILE, export_study
-    from napari_ultra.mil.exports.summary import COLUMNS, summary_notes, summary_rows
+    from napari_ultra.mil.exports.folder import STUDY_FILE, export_study, holds_new_bags
+    from napari_ultra.mil.exports.summary import (
+        COLUMNS,
+        summary_notes,
+        summary_rows,
+        wrong_bags_text,
+    )
     from napari_ultra.mil.sources import is_slide_list
     from napari_ultra.mil.study_file import is_study_file
 
@@ -73,12 +86,20 @@ def mil(
         with suppress(UltraError):
             if is_the_same(core.load_study(out / STUDY_FILE)):
                 return
-        said = readable(f"{out}: it holds another study.")
-        if not (replace := sys.stdin.isatty() and typer.confirm(f"{said} Replace it?", err=True)):
-            raise UltraError(f"{said} Choose another folder, or give --replace.")
+        replace = _may_replace(out, "another study")
 
     require_writable(out)
+    if not replace and holds_new_bags(out):
+        _may_replace(out, "the scores of new bags")
     show = show and classifier_names([show])[0]
+    if apply is not None:
+        if not is_study_file(source):
+            raise UltraError(f"{source}: --apply needs a saved study here, a .ultramil file.")
+        study, weights = core.load_study(source), load_model(model) if model else None
+        if tile_um is not None and study.kept and tile_um != study.kept.features.tile_um:
+            raise UltraError(f"New bags need the study's {study.description}. Leave out --tile-um.")
+        _apply(study, apply, out, show, um_per_px, weights, features)
+        return
     if is_study_file(source):
         study = core.load_study(source)
     else:
@@ -88,10 +109,7 @@ def mil(
         )
         if show and show not in settings.classifiers:
             raise UltraError(f"{show} is to be shown and is not run. Add it to --classifiers.")
-        if source.resolve() in (out.resolve(), *out.resolve().parents):
-            raise UltraError(
-                f"{out}: overlays there would later be taken for bags. Choose another."
-            )
+        _check_outside(source, out)
         if not source.exists():
             raise UltraError(f"{source}: no such file or folder. Check the path.")
         protect(lambda saved: saved.settings == settings)
@@ -100,8 +118,9 @@ def mil(
             sources = read(source, positive)
             if patient_pattern is not None:
                 sources = core.with_patients(sources, patient_pattern)
+            weights = load_model(model) if model else None
             work = core.tile_bags(
-                sources, features, tile_um, um_per_px, load_model(model) if model else None
+                sources, features or "ultra", tile_um, um_per_px, weights, each_image_a_patient
             )
         elif patient_pattern is not None:
             raise UltraError(f"{source}: for patients, give this table a header with `patient`.")
@@ -112,9 +131,57 @@ def mil(
         study = run_with_progress(core.run_study(bags, settings))
     protect(study.repeats)
     problems = run_with_progress(export_study(study, out, show))
-    table = Table(*COLUMNS, box=None)
-    for cells in summary_rows(study, frontier_mark="(frontier)"):
+    _print_table(COLUMNS, summary_rows(study, frontier_mark="(frontier)"))
+    advice = core.advise(study)
+    verdict = advice.text, wrong_bags_text(study, show or advice.for_bags)
+    _say(study.overview, *summary_notes(study), *problems, *verdict, f"The results are in {out}.")
+
+
+def _apply(
+    study: "Study",
+    source: Path,
+    out: Path,
+    show: str | None,
+    um_per_px: float | None,
+    model: "Model | None",
+    features: str | None,
+) -> None:
+    from napari_ultra import mil as core
+    from napari_ultra.mil.exports import folder
+    from napari_ultra.mil.exports.summary import NEW_COLUMNS, new_bag_rows, record_text
+
+    drawn, advice = folder.shown_classifier(study, show), core.advise(study)
+    _check_outside(source, out)
+    folder.check_not_a_studys(out)
+    bags = run_with_progress(core.new_bags(study, source, um_per_px, model, features))
+    applied = run_with_progress(core.apply_study(study, bags))
+    problems = run_with_progress(folder.export_applied(applied, out, drawn))
+    caller = show or advice.for_bags
+    _print_table(NEW_COLUMNS, new_bag_rows(applied, caller))
+    _say(record_text(study, caller), *applied.notes, *problems, f"The results are in {out}.")
+
+
+def _check_outside(source: Path, out: Path) -> None:
+    if source.resolve() in (out.resolve(), *out.resolve().parents):
+        raise UltraError(f"{out}: overlays there would later be taken for bags. Choose another.")
+
+
+def _may_replace(out: Path, what: str) -> bool:
+    """True, or else it raises."""
+    said = readable(f"{out}: it holds {what}.")
+    if not (sys.stdin.isatty() and typer.confirm(f"{said} Replace it?", err=True)):
+        raise UltraError(f"{said} Choose another folder, or give --replace.")
+    return True
+
+
+def _print_table(titles: Iterable[str], rows: Iterable[Sequence[str]]) -> None:
+    columns = (Column(title, overflow="fold") for title in titles)
+    table = Table(*columns, box=None, collapse_padding=True)
+    for cells in rows:
         table.add_row(*cells)
-    Console(highlight=False).print(table)
-    for line in (study.overview, *summary_notes(study), *problems, f"The results are in {out}."):
+    Console(highlight=False, markup=False, emoji=False).print(table)
+
+
+def _say(*lines: str) -> None:
+    for line in lines:
         console.print(readable(line))

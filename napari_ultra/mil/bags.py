@@ -1,5 +1,6 @@
 """Bags: a label for a slide, a region or a molecule, and features for each of its instances."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import attrgetter
@@ -7,8 +8,10 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import PositiveFloat, PositiveInt
 
 from napari_ultra.core.columns import patient_key
+from napari_ultra.core.documents import Strict
 from napari_ultra.core.errors import UltraError
 from napari_ultra.mil.placement import Placement
 
@@ -16,32 +19,69 @@ MAX_FEATURES = 8192
 MAX_VALUES = 2**28  # Instances x features: 1 GB.
 
 
+class FeatureRecord(Strict):
+    """How features were made, so that new bags can be given the same ones."""
+
+    count: PositiveInt
+    # Of a table: each column that could be a feature, by title if it has one, and whether it is.
+    columns: tuple[tuple[str, bool], ...] = ()
+    # Of tiles: the `features` of `tile_bags`, and what its describer says of itself.
+    kind: str = ""
+    tile_um: PositiveFloat | None = None
+    title: str = ""
+    checksum: str = ""
+    runtime_name: str = ""
+
+    def describes_like(self, other: "FeatureRecord") -> bool:
+        """Whether the numbers mean the same. Arrays without titles can only be counted."""
+        facts = attrgetter("count", "tile_um", "checksum", "runtime_name")
+        titles = [
+            [title for title, taken in each.columns if taken and title] for each in (self, other)
+        ]
+        return facts(self) == facts(other) and (not all(titles) or titles[0] == titles[1])
+
+
 @dataclass(frozen=True, eq=False)
 class Bag:
     name: str
-    label: bool
+    label: bool | None  # None for a new bag, which a study is to judge.
     patient: str
     size: int
     placement: Placement | None = None  # For bags of tiles.
+    digest: str = ""  # For others: `features_digest`.
+
+    @property
+    def identity(self) -> str:
+        """Equal for bags on one slide, or with the same features; blank if it is not known."""
+        return self.placement.record.fingerprint if self.placement else self.digest
 
 
 @dataclass(frozen=True, eq=False)
 class BagSet:
-    """Bags that a study can run on. `features[i]` is (instances, features) for `bags[i]`."""
+    """Bags to study, or to judge. `features[i]` is (instances, features) for `bags[i]`."""
 
     bags: tuple[Bag, ...]
     features: tuple[np.ndarray, ...]
     description: str = "given features"
     notes: tuple[str, ...] = ()
+    record: FeatureRecord | None = None
 
     def __post_init__(self) -> None:
         check_features(self.features, [bag.name for bag in self.bags])
-        check_classes([bag.label for bag in self.bags], len(self.features))
+        if any(bag.label is not None for bag in self.bags):
+            check_classes(np.array([bag.label for bag in self.bags]), len(self.features))
         check_size(sum(values.size for values in self.features))
+
+    @property
+    def feature_record(self) -> FeatureRecord:
+        return self.record or FeatureRecord(count=self.features[0].shape[1])
 
     @classmethod
     def from_arrays(
-        cls, features: Sequence[ArrayLike], labels: ArrayLike, patients: ArrayLike | None = None
+        cls,
+        features: Sequence[ArrayLike],
+        labels: ArrayLike | None = None,
+        patients: ArrayLike | None = None,
     ) -> Self:
         """Bags named 1, 2, 3 and so on. Without `patients`, each bag is a patient of its own."""
         arrays = tuple(np.asarray(values, np.float32) for values in features)
@@ -50,8 +90,18 @@ class BagSet:
         owners = np.asarray(names if patients is None else patients, str)
         if owners.shape != (len(arrays),):
             raise UltraError(f"Give each of the {len(arrays)} bags one patient.")
-        facts = zip(names, check_classes(labels, len(arrays)), owners, arrays, strict=True)
-        return cls(tuple(Bag(n, bool(y), str(p), len(x)) for n, y, p, x in facts), arrays)
+        classes = (
+            [None] * len(arrays) if labels is None else check_classes(labels, len(arrays)).tolist()
+        )
+        facts = zip(names, classes, owners.tolist(), arrays, strict=True)
+        return cls(
+            tuple(Bag(n, y, p, len(x), digest=features_digest(x)) for n, y, p, x in facts), arrays
+        )
+
+
+def features_digest(features: np.ndarray) -> str:
+    """Tells a table's bag from others, under any name."""
+    return hashlib.sha256(features.tobytes()).hexdigest()[:16]
 
 
 def patient_keys(patients: Sequence[str]) -> np.ndarray:

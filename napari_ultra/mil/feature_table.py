@@ -4,9 +4,10 @@ Such a table can hold millions of cells and no header, so it is streamed.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import chain, islice
+from dataclasses import dataclass, field, replace
+from itertools import chain, compress, islice
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,14 @@ from napari_ultra.core.errors import UltraError
 from napari_ultra.core.files import readable
 from napari_ultra.core.records import Record, only_sheet, open_sheets
 from napari_ultra.core.tables import DECIMAL_COMMAS, HEAD_ROWS, Row, as_number
-from napari_ultra.mil.bags import MAX_FEATURES, Bag, BagSet, check_size
+from napari_ultra.mil.bags import (
+    MAX_FEATURES,
+    Bag,
+    BagSet,
+    FeatureRecord,
+    check_size,
+    features_digest,
+)
 from napari_ultra.mil.labels import BAG, LABEL, known_label, read_labels
 from napari_ultra.mil.numbering import NOT_FEATURES, numbering_columns
 from napari_ultra.progress import Progress, Work
@@ -30,7 +38,7 @@ _FORMS = "Give a row for each instance (label, bag, features), or list slides un
 @dataclass
 class _Layout:
     header: Header
-    label: Column
+    label: Column | None  # None for new bags.
     bag: Column
     patient: Column | None
     features: list[Column]
@@ -77,17 +85,9 @@ def read_feature_table(path: Path, positive: str | None = None) -> Work[BagSet]:
 
     `positive` names one of two labels of any kind.
     """
-    with open_sheets(path, MAX_FILE_MB) as sheets:
-        heads = [(list(islice(sheet.records, HEAD_ROWS)), sheet) for sheet in sheets]
-        found = [(start, sheet) for head, sheet in heads if (start := _find_layout(path, head))]
-        # A sheet with a header comes before one that merely holds numbers.
-        found = [each for each in found if each[0][0].label.title] or found
-        if not found:
-            raise UltraError(f"{path}: no bags found. {_FORMS}")
-        (layout, head), sheet = only_sheet(path, found)
-        rows = yield from _read_rows(layout, chain(head, sheet.records))
+    layout, rows = yield from _read(path, None)
     classes = read_labels((text for bag in rows for text in bag.labels), path, positive)
-    bags = tuple(_bag(layout, bag, classes) for bag in rows)
+    bags = [_bag(layout, bag, classes) for bag in rows]
     values = [np.stack(bag.instances) for bag in rows]
     del rows
     kept = ~numbering_columns(values, np.array([bag.label for bag in bags]))
@@ -100,24 +100,86 @@ def read_feature_table(path: Path, positive: str | None = None) -> Work[BagSet]:
     if layout.patient is None:
         notes.append("No patients were given, so each bag counts as a patient of its own.")
     values = [bag.compress(kept, axis=1).astype(np.float32, copy=False) for bag in values]
+    columns = tuple(zip(map(_title, layout.features), kept.tolist(), strict=True))
+    return _bag_set(path, bags, values, notes, FeatureRecord(count=len(features), columns=columns))
+
+
+def read_new_bags(path: Path, record: FeatureRecord) -> Work[BagSet]:
+    """A table with the features of `record`, in any order if they have titles. Not its labels."""
+    layout, rows = yield from _read(path, record)
+    layout.header.roles |= dict.fromkeys(layout.features, "features")
+    layout.header.report()
+    values = [np.stack(bag.instances).astype(np.float32, copy=False) for bag in rows]
+    return _bag_set(path, [_bag(layout, bag, {}) for bag in rows], values, [], record)
+
+
+def _bag_set(
+    path: Path, bags: list[Bag], values: list[np.ndarray], notes: list[str], record: FeatureRecord
+) -> BagSet:
+    known = (replace(b, digest=features_digest(x)) for b, x in zip(bags, values, strict=True))
+    description = f"{record.count} features from {readable(path.name)}"
     try:
-        return BagSet(
-            bags, (*values,), f"{len(features)} features from {readable(path.name)}", (*notes,)
-        )
+        return BagSet((*known,), (*values,), description, (*notes,), record)
     except UltraError as error:
         raise UltraError(f"{path}: {error}") from error
 
 
-def _find_layout(path: Path, head: list[Record]) -> tuple[_Layout, list[Record]] | None:
+def _read(path: Path, wanted: FeatureRecord | None) -> Work[tuple[_Layout, list[_Rows]]]:
+    """With labels and all possible features, or else with the `wanted` ones alone."""
+    with open_sheets(path, MAX_FILE_MB) as sheets:
+        heads = [(list(islice(sheet.records, HEAD_ROWS)), sheet) for sheet in sheets]
+        starts = ((_find_layout(path, head, wanted is None), sheet) for head, sheet in heads)
+        found = [(start, sheet) for start, sheet in starts if start]
+        # A sheet with a header comes before one that merely holds numbers.
+        found = [each for each in found if each[0][0].bag.title] or found
+        if not found:
+            raise UltraError(f"{path}: no bags found. {_FORMS}")
+        (layout, head), sheet = only_sheet(path, found)
+        if wanted is not None:
+            layout = replace(layout, label=None, features=_wanted_columns(layout, wanted))
+        return layout, (yield from _read_rows(layout, chain(head, sheet.records)))
+
+
+def _wanted_columns(layout: _Layout, record: FeatureRecord) -> list[Column]:
+    path, columns = layout.header.path, record.columns or (("", True),) * record.count
+    theirs, ours = [title for title, _ in columns], list(map(_title, layout.features))
+    if ours == theirs or not any(theirs):
+        if len(ours) != len(theirs):
+            raise UltraError(
+                f"{path}: {len(ours)} columns of features, where the study had {len(theirs)}. Give "
+                "the same ones in the same order, after a label, which may be blank, and the bag."
+            )
+        return list(compress(layout.features, (taken for _, taken in columns)))
+    wanted = [title for title, taken in columns if taken]
+    counts, twice = Counter(ours), {title for title, n in Counter(theirs).items() if n > 1}
+    if unclear := [title for title in wanted if counts[title] != 1 or title in twice]:
+        raise UltraError(
+            f"{path}: it needs one column {unclear[0]!r}, which is a feature of the study (such "
+            f"columns: {len(unclear)}). Give it the header and features of the study's table."
+        )
+    by_title = dict(zip(ours, layout.features, strict=True))
+    return [by_title[title] for title in wanted]
+
+
+def _title(column: Column) -> str:
+    return column.title.casefold()
+
+
+def _find_layout(
+    path: Path, head: list[Record], labelled: bool
+) -> tuple[_Layout, list[Record]] | None:
     """Pass over titles, up to a header or the first row of data. Returns the rows from there."""
     for at, (line, cells) in enumerate(head):
         header = Header(path, cells)
         has_numbers = any(np.isfinite(as_number(cell)) for cell in cells[2:])
         names_patients = header.has(*PATIENT) and not has_numbers  # "case" can be a label, too.
-        if len(cells) > 2 and (header.has(*LABEL, *BAG, "id") or names_patients):
+        if len(cells) > (2 if labelled else 1) and (
+            header.has(*LABEL, *BAG, "id") or names_patients
+        ):
             label, bag = header.take("label", *LABEL), header.take("bag", *BAG, "id")
-            if label is None or bag is None:
-                raise UltraError(f"{path}, line {line}: name one column `label` and one `bag`.")
+            if bag is None or (labelled and label is None):
+                needed = "`label` and one `bag`" if labelled else "`bag`"
+                raise UltraError(f"{path}, line {line}: name one column {needed}.")
             patient, rows = header.take("patient", *PATIENT), head[at + 1 :]
             if not rows:
                 raise UltraError(f"{path}: the table has a header and no rows. Add the data.")
@@ -150,7 +212,7 @@ def _read_rows(layout: _Layout, records: Iterator[Record]) -> Work[list[_Rows]]:
         )
     places = [column.at for column in layout.features]
     bags: dict[str, _Rows] = {}
-    marks = _DecimalMarks()
+    marks, last = _DecimalMarks(), max(places)
     for count, (line, cells) in enumerate(records):
         if count % 500 == 0:
             check_size(count * len(places))
@@ -158,7 +220,7 @@ def _read_rows(layout: _Layout, records: Iterator[Record]) -> Work[list[_Rows]]:
         if cells == header:
             continue  # Where tables were joined.
         row = Row(path, line, cells)
-        if not places[-1] < len(cells) <= len(header):
+        if not last < len(cells) <= len(header):
             raise row.error(
                 f"{len(cells)} cells, where the first row has {len(header)}. Fill in every "
                 f"feature. {DECIMAL_COMMAS}"
@@ -167,7 +229,8 @@ def _read_rows(layout: _Layout, records: Iterator[Record]) -> Work[list[_Rows]]:
         marks.add(row, texts)
         bag = bags.setdefault(identifier(row.text(layout.bag)).casefold(), _Rows(row))
         bag.instances.append(_features(row, texts, layout.features))
-        bag.labels.setdefault(row.text(layout.label), line)
+        if layout.label:
+            bag.labels.setdefault(row.text(layout.label), line)
         if (p := layout.patient) and patient_key(row.text(p)) != patient_key(bag.first[p]):
             raise row.error(f"bag {row[layout.bag]!r} needs the same patient on each of its rows.")
     if marks.doubt:
@@ -200,11 +263,13 @@ def _bag(layout: _Layout, rows: _Rows, classes: dict[str, bool]) -> Bag:
     path, name = layout.header.path, rows.first[layout.bag]
     if np.isfinite(number := _number(name)) and number % 1:
         raise UltraError(f"{path}: {name} looks like a feature. Put each row's bag second.")
-    first, *others = rows.labels
+    first, *others = rows.labels or [""]
     for text in others:
         if classes[text] != classes[first]:
             raise UltraError(
                 f"{path}, line {rows.labels[text]}: bag {name!r} has the label {text!r} here and "
                 f"{first!r} above. Give every row its bag's label, and each bag its own name."
             )
-    return Bag(name, classes[first], rows.first[layout.patient or layout.bag], len(rows.instances))
+    return Bag(
+        name, classes.get(first), rows.first[layout.patient or layout.bag], len(rows.instances)
+    )

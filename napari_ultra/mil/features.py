@@ -1,19 +1,21 @@
 """Ways to describe a tile by numbers."""
 
+from collections.abc import Set
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Protocol, get_args
+from typing import Protocol
 
 import numpy as np
 from PIL import Image
 from skimage.feature import local_binary_pattern
 
 from napari_ultra.core.errors import UltraError
+from napari_ultra.mil.bags import FeatureRecord
 from napari_ultra.model.folder import load_model
 from napari_ultra.model.model import Model
 from napari_ultra.scoring import Runtime, load_runtime
+from napari_ultra.ultra.hub import is_hub
 
-FeatureKind = Literal["ultra", "histograms"]
 _COLOUR_BINS = 26
 _LBP_BINS = 59  # The uniform patterns of 8 neighbours, and one for all others.
 
@@ -26,7 +28,12 @@ class Describer(Protocol):
     def title(self) -> str: ...
 
     @property
-    def cache_key(self) -> str: ...
+    def checksum(self) -> str:
+        """Equal only for describers that compute the same thing."""
+
+    @property
+    def runtime_name(self) -> str:
+        """Features made at two precisions differ a little, which a classifier could pick up."""
 
     def describe(self, tile: np.ndarray) -> np.ndarray:
         """uint8 (tile_px, tile_px, RGB) -> float32 (features,). Called from several threads."""
@@ -41,7 +48,8 @@ class Histograms:
 
     tile_px: int
     title = "colour and LBP histograms"
-    cache_key = "histograms 1"
+    checksum = "histograms 1"
+    runtime_name = ""
 
     def describe(self, tile: np.ndarray) -> np.ndarray:
         colours = tile.reshape(-1, 3).astype(int) * _COLOUR_BINS // 256
@@ -55,35 +63,83 @@ class Histograms:
 class Embeddings:
     """The model's pooled features, at the magnification that it was trained at.
 
-    Of a model that finds epithelium these are the general ones, which never saw a diagnosis.
+    Of a model that finds epithelium these are ImageNet's, over the tile and over its epithelium.
     """
 
-    def __init__(self, model: Model, tile_um: float) -> None:
+    def __init__(self, model: Model, tile_um: float, device: str = "auto") -> None:
         # The network takes any size that its layers can halve, and one view is enough here.
         original, step = model.description, 32 if model.finds_epithelium else 1
         self.tile_px = int(np.clip(step * round(tile_um / original.um_per_px / step), 32, 2048))
-        one_view = original.architecture.model_copy(update={"branch_weights": (1.0,)})
-        resized = original.model_copy(update={"tile_px": self.tile_px, "architecture": one_view})
-        self._model = replace(model, description=resized)
+        one_view = model.with_one_branch()
+        resized = one_view.description.model_copy(update={"tile_px": self.tile_px})
+        self._model = replace(one_view, description=resized)
+        self._device, self.checksum = device, self._model.backbone_fingerprint
         self.title = f"embeddings of the model {model.name}"
 
     @cached_property
     def runtime(self) -> Runtime:
-        return load_runtime(self._model)
+        return load_runtime(self._model, self._device)
 
     @property
-    def cache_key(self) -> str:
-        # Features made at two precisions differ a little, which a classifier could pick up.
-        return f"{self._model.backbone_fingerprint} {self.runtime.name}"
+    def runtime_name(self) -> str:
+        return self.runtime.name
 
     def describe(self, tile: np.ndarray) -> np.ndarray:
         outputs = self.runtime.run(tile[None])
         return outputs.get("general", outputs["branches"][:, 0])[0]
 
+    def caution(self, fingerprints: Set[str]) -> str | None:
+        """What to say if the model learnt from the slides with these fingerprints, or may have."""
+        name, description = self._model.name, self._model.description
+        if description.backbone_checksum:  # A foundation model is frozen.
+            return None
+        learnt = {slide.fingerprint for slide in description.training.learnt_from}
+        if seen := len(learnt & fingerprints):
+            return (
+                f"The model {name} was trained on {seen} of these {len(fingerprints)} images, so "
+                "the figures may flatter. Check them with other features."
+            )
+        if not learnt:
+            return f"{name} does not list its training images. Figures on those would flatter."
+        return None
 
-def describer_for(kind: str, tile_um: float, model: Model | None = None) -> Describer:
-    if kind not in get_args(FeatureKind):
-        raise UltraError(f"There are no features {kind!r}. Choose ultra or histograms.")
+
+def describer_for(
+    kind: str, tile_um: float, model: Model | None = None, device: str = "auto"
+) -> Describer:
+    """`kind` is ultra (the features of `model`), histograms, or `hub:` and a foundation model."""
     if kind == "histograms":
         return Histograms(int(np.clip(round(tile_um), 32, 256)))
-    return Embeddings(model or load_model(), tile_um)
+    if kind == "ultra":
+        return Embeddings(model or load_model(), tile_um, device)
+    if not is_hub(kind):
+        raise UltraError(
+            f"There are no features {kind!r}. Choose ultra, histograms or hub:OWNER/NAME."
+        )
+    from napari_ultra.ultra.foundation import load_foundation
+
+    return load_foundation(kind, device)
+
+
+def gave_features(model: Model, record: FeatureRecord) -> bool:
+    """Whether the features of `record` are this model's."""
+    return bool(record.tile_um and Embeddings(model, record.tile_um).checksum == record.checksum)
+
+
+def same_describer(record: FeatureRecord, model: Model | None, kind: str | None) -> Describer:
+    """The one that `record` tells of; any other is refused. `kind` replaces the record's."""
+    assert record.tile_um is not None
+    device = "cpu" if record.runtime_name.startswith("cpu") else "auto"
+    describer = describer_for(kind or record.kind, record.tile_um, model, device)
+    if describer.checksum != record.checksum:
+        other = "other weights" if describer.title == record.title else describer.title
+        raise UltraError(
+            f"The study learnt from {record.title}, and here are {other}. Choose the model and "
+            "features that it was run with, or run it again with these."
+        )
+    if describer.runtime_name != record.runtime_name:
+        raise UltraError(
+            f"The study's features were computed on {record.runtime_name}, and would differ on "
+            f"this machine's {describer.runtime_name}. Use such a GPU, or run it again here."
+        )
+    return describer

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_ultra.core.errors import UltraError
-from napari_ultra.mil.study import Study
+from napari_ultra.mil.calls import BagCalls
 from napari_ultra.progress import Progress, Work
 from napari_ultra.scoring import read_tile
 
@@ -25,17 +25,17 @@ class Example:
     picture: np.ndarray
 
 
-def gallery(study: Study, classifier: str, bags: Sequence[int]) -> Work[list[Example]]:
+def gallery(study: BagCalls, classifier: str, bags: Sequence[int]) -> Work[list[Example]]:
     """A few tiles of each kind from `bags`. Those of a slide that has gone are left out.
 
     Stable ones are spread evenly over all that qualify; unstable ones are the most evenly split.
     """
-    bags = [bag for bag in bags if study.bags[bag].placement and study.split_of(bag) is not None]
+    bags = [bag for bag in bags if study.bags[bag].placement and study.is_judged(bag)]
     if not bags:
         return []
     counts = np.concatenate([study.positiveness(classifier, bag) for bag in bags]).astype(int)
     places = [(bag, instance) for bag in bags for instance in range(study.bags[bag].size)]
-    refits = study.settings.refits
+    refits = study.refits
     unstable = np.flatnonzero((counts > 0) & (counts < refits))
     lean = np.abs(counts[unstable] - refits / 2)
     unstable = unstable[lean <= np.sort(lean)[:EXAMPLES_PER_KIND].max(initial=0)]

@@ -21,8 +21,7 @@ def sample_sources() -> Work[list[BagSource]]:
 
     They are written to the cache on first use, in a folder for each label.
     """
-    folder = platformdirs.user_cache_path("napari-ultra") / f"synthetic-bags-{_SAMPLE_VERSION}"
-    fields, sources = _fields(), []
+    folder, fields, sources = _folder(), _fields(), []
     for number, (label, x_px, y_px) in enumerate(fields, 1):
         yield Progress("Drawing the sample", number - 1, len(fields))
         path = folder / ("carcinoma" if label else "benign") / f"synthetic-{number:02}.tif"
@@ -30,6 +29,11 @@ def sample_sources() -> Work[list[BagSource]]:
             _write_field(path, x_px, y_px, number)
         sources.append(BagSource(path.name, path, label, path.stem))
     return sources
+
+
+def is_sample(source: BagSource) -> bool:
+    """Whether it is one of `sample_sources`, or a region of one."""
+    return isinstance(source.slide, Path) and source.slide.parent.parent.name == _folder().name
 
 
 def planted_bags(
@@ -47,6 +51,10 @@ def planted_bags(
     for bag, is_witness in zip(values, truth, strict=True):
         bag[is_witness, :moved] += shift / np.sqrt(moved)
     return values, labels, truth
+
+
+def _folder() -> Path:
+    return platformdirs.user_cache_path("napari-ultra") / f"synthetic-bags-{_SAMPLE_VERSION}"
 
 
 def _fields() -> list[tuple[bool, int, int]]:

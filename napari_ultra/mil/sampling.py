@@ -32,8 +32,9 @@ def check_patients(labels: np.ndarray, patients: np.ndarray) -> int:
     positive, negative = len(set(patients[labels])), len(set(patients[~labels]))
     if min(positive, negative) < MIN_PATIENTS:
         raise UltraError(
-            f"Too few bags. Patients with a positive bag: {positive}; with a negative bag: "
-            f"{negative}. Add bags until both are at least {MIN_PATIENTS}, and preferably 20."
+            f"Too few patients: {positive} with a positive bag and {negative} with a negative one, "
+            f"in {len(labels)} bags. More bags of the same patient or slide do not help. Add "
+            f"patients until both are at least {MIN_PATIENTS}, and preferably 20."
         )
     return min(positive, negative)
 
@@ -89,6 +90,16 @@ def _patient_kinds(labels: np.ndarray, patients: np.ndarray) -> tuple[np.ndarray
     kinds = np.zeros(len(names), int)
     np.bitwise_or.at(kinds, patient_of, np.where(labels, _POSITIVE, _NEGATIVE))
     return patient_of, kinds
+
+
+def inner_folds(
+    labels: np.ndarray, patients: np.ndarray, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """The training bags of each fold of one cross-validation; none if patients are too few."""
+    if min(len(set(patients[labels])), len(set(patients[~labels]))) < MIN_PATIENTS:
+        return []
+    folds = _deal_round(labels, patients, MAX_FOLDS, rng)
+    return [np.flatnonzero(folds != fold) for fold in range(folds.max() + 1)]
 
 
 def _deal_round(

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, count
 from pathlib import Path, PureWindowsPath
 
@@ -17,7 +18,7 @@ from napari_ultra.core.tables import Row, find_header, read_table
 from napari_ultra.mil.feature_table import MAX_FILE_MB
 from napari_ultra.mil.labels import BAG, LABEL, known_label, label_in_file_name, read_labels
 from napari_ultra.scoring.finding import find_slides
-from napari_ultra.slides import Slide, open_scenes, open_slide, reopen_slide
+from napari_ultra.slides import Slide, may_be_slide, open_scenes, open_slide, reopen_slide
 
 _FILE = (*columns.FILE, columns.SLIDE, columns.IMAGE)
 _PIXEL_SIZE = r"(um|μm|microns?)_(per_)?(px|pixel)|mpp|pixel_size(_um|_μm)?"
@@ -70,17 +71,7 @@ def file_source(path: Path) -> BagSource:
 def folder_sources(folder: Path, positive: str | None = None) -> list[BagSource]:
     """`folder/label/slide` or `folder/label/patient/slide`. Unknown labels are left open."""
     folder = folder.resolve()
-    try:
-        slides = find_slides([folder])
-    except UltraError as error:
-        if tables := sorted(
-            path.name for kind in ("csv*", "xlsx") for path in folder.glob(f"*.{kind}")
-        ):
-            problem = f"{folder}: it holds tables, not slides. Choose one, such as {tables[0]}."
-            raise UltraError(problem) from error
-        raise
-    # An exported overlay is named after its slide, and would pass for a bag with that label.
-    places = {path: _place(path, folder) for path in slides if not path.stem.endswith(OVERLAY_MARK)}
+    places = _places(folder)
     groups = {parts[0] for parts in places.values() if len(parts) > 1}
     by_folder = bool(groups) and (
         positive is not None or all(known_label(group) is not None for group in groups)
@@ -98,33 +89,49 @@ def folder_sources(folder: Path, positive: str | None = None) -> list[BagSource]
     return sources
 
 
-def is_slide_list(path: Path) -> bool:
+def is_slide_list(path: Path, labelled: bool = True) -> bool:
     """Whether a table's header names a column of files, and none of bags."""
     with suppress(UltraError), open_sheets(path, MAX_FILE_MB) as sheets:
-        return any(find_header(path, sheet, _lists_slides) for sheet in sheets)
+        return any(find_header(path, sheet, partial(_lists_slides, labelled)) for sheet in sheets)
     return False
 
 
-def listed_sources(path: Path, positive: str | None = None) -> list[BagSource]:
-    """A table of `file` and `label`, and optionally `patient` and `um_per_px`."""
-    table = read_table(path, _lists_slides, "'file,label'")
-    file, label = table.header.take("slide", *_FILE), table.header.take("label", *LABEL)
+def listed_sources(
+    path: Path, positive: str | None = None, labelled: bool = True
+) -> list[BagSource]:
+    """A table of `file` and, if `labelled`, `label`, and optionally `patient` and `um_per_px`."""
+    table = read_table(path, partial(_lists_slides, labelled), "'file,label'")
+    file = table.header.take("slide", *_FILE)
+    label = table.header.take("label", *LABEL) if labelled else None
     patient = table.header.take("patient", *columns.PATIENT)
     if size := table.header.take("pixel size", _PIXEL_SIZE):
         table.check_decimal_commas(size)
-    assert file and label
+    assert file
     table.header.report()
-    classes = read_labels((row.text(label) for row in table.rows), path, positive)
+    classes = read_labels((row.text(label) for row in table.rows), path, positive) if label else {}
     return [
         BagSource(
             name=row.text(file),
             slide=_listed_file(row, file),
-            label=classes[row[label]],
+            label=classes[row[label]] if label else None,
             patient=row.text(patient) if patient else "",
             um_per_px=row.number(size) if size and row[size] else None,
         )
         for row in table.rows
     ]
+
+
+def unlabelled_sources(path: Path) -> list[BagSource] | None:
+    """The slides of a file, a folder or a list, whatever their labels. None for another table."""
+    if not path.exists():
+        raise UltraError(f"{path}: no such file or folder. Check the path.")
+    if path.is_dir():
+        return [
+            BagSource("/".join(parts), slide) for slide, parts in _places(path.resolve()).items()
+        ]
+    if may_be_slide(path):
+        return [BagSource(path.name, path.absolute())]
+    return listed_sources(path, labelled=False) if is_slide_list(path, labelled=False) else None
 
 
 def with_patients(sources: Sequence[BagSource], pattern: str) -> list[BagSource]:
@@ -156,6 +163,21 @@ def distinct_names(names: Sequence[str]) -> list[str]:
     return distinct
 
 
+def _places(folder: Path) -> dict[Path, tuple[str, ...]]:
+    """Each slide, with the parts of its path from `folder`."""
+    try:
+        slides = find_slides([folder])
+    except UltraError as error:
+        if tables := sorted(
+            path.name for kind in ("csv*", "xlsx") for path in folder.glob(f"*.{kind}")
+        ):
+            problem = f"{folder}: it holds tables, not slides. Choose one, such as {tables[0]}."
+            raise UltraError(problem) from error
+        raise
+    # An exported overlay is named after its slide, and would pass for a bag with that label.
+    return {path: _place(path, folder) for path in slides if not path.stem.endswith(OVERLAY_MARK)}
+
+
 def _place(path: Path, folder: Path) -> tuple[str, ...]:
     """A linked folder's slides resolve to elsewhere, so their link is looked for."""
     links = (link for link in folder.iterdir() if link.is_dir())
@@ -165,10 +187,10 @@ def _place(path: Path, folder: Path) -> tuple[str, ...]:
     return (path.name,)
 
 
-def _lists_slides(header: Header) -> bool:
+def _lists_slides(labelled: bool, header: Header) -> bool:
     # In a feature table, `id` may stand for the bag, beside a `slide_id`.
     files = (*columns.FILE, "slide", "image") if header.has("id") else _FILE
-    return header.has(*files) and header.has(*LABEL) and not header.has(*BAG)
+    return header.has(*files) and (header.has(*LABEL) or not labelled) and not header.has(*BAG)
 
 
 def _listed_file(row: Row, column: Column) -> Path:

@@ -23,6 +23,20 @@ def bag_auc(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return (rank_sums - positives * (positives + 1) / 2) / (positives * negatives)
 
 
+def bag_threshold(labels: np.ndarray, scores: np.ndarray) -> float:
+    """The cut with the highest sensitivity + specificity; the middle one, among equals.
+
+    It is 0 unless the bags (n,) are of both classes.
+    """
+    values, places = np.unique(scores, return_inverse=True)
+    if labels.all() or not labels.any() or len(values) < 2:
+        return 0.0
+    # Each class is weighed by the other's size, which keeps ties exact.
+    gains = np.bincount(places, np.where(labels, -(~labels).sum(), labels.sum())).cumsum()[:-1]
+    best = np.flatnonzero(gains == gains.max())
+    return float(values[best[len(best) // 2] :][:2].mean())
+
+
 def pareto_frontier(auc: np.ndarray, s_plus: np.ndarray) -> np.ndarray:
     """Which classifiers no other one matches on both measures and beats on one.
 

@@ -9,8 +9,10 @@ import pandas as pd
 
 from napari_ultra.core.errors import UltraError
 from napari_ultra.mil.bags import Bag, patient_keys, same_bags
+from napari_ultra.mil.calls import BagCalls
 from napari_ultra.mil.classifiers import DEFAULT_CLASSIFIERS, classifier_names
 from napari_ultra.mil.classifiers.kernels import Kernel, check_kernel
+from napari_ultra.mil.refits import KeptRefits
 from napari_ultra.mil.sampling import Split
 from napari_ultra.mil.stability import agreement, bag_auc, pareto_frontier, positive_agreement
 
@@ -43,18 +45,27 @@ class StudySettings:
 class Trial(NamedTuple):
     """One classifier's refits on one split, applied to its test bags."""
 
-    bag_scores: np.ndarray  # (refits, bags)
+    bag_scores: np.ndarray  # (refits, bags), less the threshold: above 0 is positive
     calls: np.ndarray  # bool (refits, instances)
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class Study(BagCalls):
     bags: tuple[Bag, ...]
     description: str  # Of the features.
     settings: StudySettings
     splits: tuple[Split, ...]
     trials: dict[str, list[Trial]]  # For each classifier, one for each split.
     notes: tuple[str, ...] = ()
+    kept: KeptRefits | None = None  # Studies of version 1 have none.
+
+    @property
+    def classifiers(self) -> tuple[str, ...]:
+        return tuple(self.trials)
+
+    @property
+    def refits(self) -> int:
+        return self.settings.refits
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -62,15 +73,16 @@ class Study:
 
         `auc`, `s`, `s_plus` and `positive_share` are means over the splits, and `*_sd` is the
         spread between splits. S+ leaves out the pairs that mark nothing, whose share is
-        `s_plus_undefined`, and is NaN if that is all of them.
+        `s_plus_undefined`, and is NaN if that is all of them. `marked_in_*` is the share of
+        instances marked in the bags of each class. `sensitivity`, `specificity` and `wrong_bags`
+        count each bag once, by `bag_call`.
         """
         rows = {}
         for name in self.trials:
             splits = pd.DataFrame(self._measures(name, index) for index in range(len(self.splits)))
-            rows[name] = pd.concat(
-                [splits.mean(), splits[["auc", "s_plus"]].std().add_suffix("_sd")]
-            )
-        table = pd.DataFrame(rows).T.rename_axis("classifier")
+            spreads = splits[["auc", "s_plus"]].std().add_suffix("_sd")
+            rows[name] = {**splits.mean(), **spreads, **self._by_class(name)}
+        table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("classifier")
         # Rounding keeps the order of a sum from breaking a tie.
         frontier = pareto_frontier(*table[["auc", "s_plus"]].round(12).to_numpy().T)
         table.insert(3, "pareto", frontier)
@@ -107,6 +119,11 @@ class Study:
             )
         )
 
+    def wrong_bags(self, classifier: str) -> list[int]:
+        """The bags whose `bag_call` is not their label."""
+        held_out = sorted(self._held_out)
+        return [bag for bag in held_out if self.bag_call(classifier, bag) != self.bags[bag].label]
+
     def pairwise(self, classifier: str, split: int) -> tuple[np.ndarray, np.ndarray]:
         """S and S+ between the refits of one split, each (refits, refits)."""
         calls = self.trials[classifier][split].calls
@@ -130,11 +147,6 @@ class Study:
         split, position, _ = self._held_out[bag]
         return self.trials[classifier][split].bag_scores[:, position]
 
-    def positiveness(self, classifier: str, bag: int) -> np.ndarray:
-        """How many refits call each instance positive, (instances,); NaN if never held out."""
-        calls = self.calls(classifier, bag)
-        return np.full(self.bags[bag].size, np.nan) if calls is None else calls.sum(0, dtype=float)
-
     @cached_property
     def _held_out(self) -> dict[int, tuple[int, int, int]]:
         """For each bag: a split, its place among the test bags, and that of its first instance."""
@@ -145,6 +157,18 @@ class Study:
                 places.setdefault(bag, (index, position, start))
                 start += self.bags[bag].size
         return places
+
+    def _by_class(self, classifier: str) -> dict[str, float]:
+        wrong, measures = self.wrong_bags(classifier), {}
+        for label, right, marked in (
+            (True, "sensitivity", "marked_in_positive"),
+            (False, "specificity", "marked_in_negative"),
+        ):
+            bags = [bag for bag in self._held_out if self.bags[bag].label == label]
+            counts = np.concatenate([self.positiveness(classifier, bag) for bag in bags])
+            measures[right] = len(set(bags).difference(wrong)) / len(bags)
+            measures[marked] = counts.mean() / self.refits
+        return measures | {"wrong_bags": len(wrong)}
 
     def _measures(self, classifier: str, index: int) -> dict[str, float]:
         split, trial = self.splits[index], self.trials[classifier][index]

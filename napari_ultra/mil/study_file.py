@@ -1,24 +1,34 @@
-"""A study as one file: NumPy arrays in a zip, with a JSON header. It holds no pixel or feature."""
+"""A study as one file: NumPy arrays in a zip, with a JSON header. It holds no pixels."""
 
 import os
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, TypeAdapter
 
 from napari_ultra import __version__
 from napari_ultra.core.archives import Archive, open_archive, require, stored_geometry, write_arrays
-from napari_ultra.core.documents import Format, Strict
+from napari_ultra.core.documents import Fields, Format, Strict
 from napari_ultra.core.files import atomic_path
 from napari_ultra.mil.bags import Bag
 from napari_ultra.mil.placement import Placement
+from napari_ultra.mil.refits_file import StoredRefits, read_refits, store_refits
 from napari_ultra.mil.sampling import Split
 from napari_ultra.mil.study import Study, StudySettings, Trial
 from napari_ultra.scoring import SlideRecord
 
 STUDY_SUFFIX = ".ultramil"
-FORMAT = Format()
+_NO_THRESHOLDS = "An earlier release set no thresholds, so its wrong bags may be too many."
+
+
+def _from_version_1(fields: Fields) -> Fields:
+    """It kept no refits, and called a bag positive at a score above 0."""
+    notes = TypeAdapter(list[str]).validate_python(fields.get("notes"))
+    return fields | {"notes": [*notes, _NO_THRESHOLDS], "kept": None}
+
+
+FORMAT = Format(steps=(_from_version_1,))
 
 
 class _StoredPlacement(Strict):
@@ -35,6 +45,7 @@ class _StoredBag(Strict):
     patient: str
     size: PositiveInt
     placement: _StoredPlacement | None
+    digest: str = ""
 
 
 class _Header(Strict):
@@ -45,6 +56,7 @@ class _Header(Strict):
     notes: tuple[str, ...]
     bags: list[_StoredBag]
     splits: list[tuple[list[NonNegativeInt], list[list[NonNegativeInt]]]]
+    kept: StoredRefits | None
 
 
 def is_study_file(path: Path) -> bool:
@@ -53,14 +65,15 @@ def is_study_file(path: Path) -> bool:
 
 def save_study(study: Study, path: Path) -> None:
     """Write or replace the file in one step."""
+    kept, arrays = (None, {}) if study.kept is None else store_refits(study.kept)
     header = _Header(
+        kept=kept,
         description=study.description,
         settings=study.settings,
         notes=study.notes,
         bags=[_stored(bag, path.absolute().parent) for bag in study.bags],
         splits=[(s.test.tolist(), [bags.tolist() for bags in s.subsamples]) for s in study.splits],
     )
-    arrays = {}
     for index, bag in enumerate(study.bags):
         if bag.placement is not None:
             arrays[f"tiles/{index}"] = bag.placement.tiles
@@ -93,7 +106,12 @@ def _stored(bag: Bag, folder: Path) -> _StoredBag:
             relative_path=relative_path,
         )
     return _StoredBag(
-        name=bag.name, label=bag.label, patient=bag.patient, size=bag.size, placement=stored
+        name=bag.name,
+        label=bool(bag.label),
+        patient=bag.patient,
+        size=bag.size,
+        placement=stored,
+        digest=bag.digest,
     )
 
 
@@ -105,11 +123,14 @@ def _study(header: _Header, archive: Archive, folder: Path) -> Study:
             tiles = archive.array(f"tiles/{index}", (stored.size, 2), "iu")
             place = _placement(stored.placement, tiles, folder)
             require(((tiles >= 0) & (tiles < place.grid.shape)).all(), "a tile is off its slide")
-        bags.append(Bag(stored.name, stored.label, stored.patient, stored.size, place))
+        bags.append(
+            Bag(stored.name, stored.label, stored.patient, stored.size, place, stored.digest)
+        )
     require(len(header.splits) == settings.splits, "a split is missing")
     trials: dict[str, list[Trial]] = {name: [] for name in settings.classifiers}
     for index, (test, picks) in enumerate(header.splits):
         require(test and max(test) < len(bags), "a split does not fit the bags")
+        require(len({bags[bag].label for bag in test}) == 2, "a split lacks a class")
         require(len(picks) == settings.refits, "a refit is missing")
         instances = sum(bags[bag].size for bag in test)
         for name in trials:
@@ -117,7 +138,14 @@ def _study(header: _Header, archive: Archive, folder: Path) -> Study:
             calls = archive.array(f"{name}/{index}/calls", (settings.refits, instances), "b")
             trials[name].append(Trial(scores, calls))
     splits = [Split(np.array(test), list(map(np.array, picks))) for test, picks in header.splits]
-    return Study(tuple(bags), header.description, settings, tuple(splits), trials, header.notes)
+    kept = None
+    if header.kept is not None:
+        counts = {name: len(refits) for name, refits in header.kept.by_classifier.items()}
+        require(counts == dict.fromkeys(trials, settings.refits), "a kept refit is missing")
+        kept = read_refits(header.kept, archive)
+    return Study(
+        tuple(bags), header.description, settings, tuple(splits), trials, header.notes, kept
+    )
 
 
 def _placement(stored: _StoredPlacement, tiles: np.ndarray, folder: Path) -> Placement:

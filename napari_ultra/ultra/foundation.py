@@ -29,7 +29,6 @@ class Foundation:
         self._half = precision == "auto" and self._device.type != "cpu"
         self.runtime_name = f"{self._device.type} {'fp16' if self._half else 'fp32'}"
         self.title = f"features of {name}"
-        self.cache_key = f"{self.checksum} {self.runtime_name}"
         self._computing = threading.Lock()
         try:
             with torch.random.fork_rng(devices=[]):

@@ -4,14 +4,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from PIL import Image
 
 from napari_ultra.mil import load_study, tiling
 from napari_ultra.mil.exports import folder as exports
-from tests.mil.bag_images import TILE_PX, tumour_tile, write_sorted_bags
+from tests.mil.bag_images import TILE_PX, is_red, tumour_tile, write_bag, write_sorted_bags
 from tests.qupath_schema import read_as_qupath
 
 SAMPLE = Path(__file__).parents[2] / "sample_data" / "bags.csv"
+OWN = "--each-image-a-patient"
 QUICK = ("--splits", 3, "--refits", 3, "--classifiers", "miSVM,simpleNM")
 
 
@@ -27,6 +29,10 @@ def test_a_feature_table_gives_tables_and_figures_that_agree(command, tmp_path):
     assert len(instances) == len(pd.read_csv(SAMPLE))
     assert set(instances["miSVM"]) == {0, 1, 2, 3}
     assert len(list((tmp_path / "a").glob("figure_*.png"))) == 3
+    assert [p.read_bytes()[:5] for p in (tmp_path / "a").glob("figure_*.pdf")] == [b"%PDF-"] * 3
+    bags = pd.read_csv(tmp_path / "a" / "bag_scores.csv")
+    assert ((bags["miSVM_votes"] >= 2) != bags["label"]).sum() == table["wrong_bags"][0]
+    assert "for whole bags: AUC" in outcome.stderr
 
     again = command("mil", tmp_path / "a" / "study.ultramil", "--out", tmp_path / "b")
     assert again.stdout == outcome.stdout
@@ -36,7 +42,7 @@ def test_slides_give_overlays_on_the_right_tiles(command, tmp_path, monkeypatch)
     monkeypatch.setattr(tiling, "cache_folder", lambda: tmp_path / "cache")
     folder, out = write_sorted_bags(tmp_path / "bags", 6), tmp_path / "out"
     (folder / "benign" / "p3_he.tif").rename(folder / "benign" / "=cmd$_x$.tif")
-    options = ("--features", "histograms", "--classifiers", "miNM", "--refits", 2)
+    options = ("--features", "histograms", "--classifiers", "miNM", "--refits", 2, OWN)
     assert command("mil", folder, "--out", out, *options).status == 0
     row, col = tumour_tile(1)
     tiles = pd.read_csv(out / "positiveness.csv")
@@ -49,7 +55,7 @@ def test_slides_give_overlays_on_the_right_tiles(command, tmp_path, monkeypatch)
     picture = np.asarray(Image.open(out / "overlays" / "p1_he.tif.positiveness.png"), int)
     step = picture.shape[1] // 4
     centres = picture[step // 2 :: step, step // 2 :: step][:3]
-    assert np.argwhere(centres[..., 1] - centres[..., 2] > 40).tolist() == [[row, col]]
+    assert np.argwhere(is_red(centres)).tolist() == [[row, col]]
 
     (folder / "malignant" / "p1_he.tif").unlink()
     outcome = command("mil", out / "study.ultramil", "--out", out)
@@ -62,7 +68,7 @@ def test_names_that_are_not_utf8_reach_every_export(command, tmp_path, monkeypat
     monkeypatch.setattr(tiling, "cache_folder", lambda: tmp_path / "cache")
     folder, out = write_sorted_bags(tmp_path / "b\udce9gs", 6), tmp_path / "out"
     slide = (folder / "benign" / "p3_he.tif").rename(folder / "benign" / "caf\udce9.tif")
-    options = ("--features", "histograms", "--classifiers", "miNM", "--refits", 2)
+    options = ("--features", "histograms", "--classifiers", "miNM", "--refits", 2, OWN)
     assert command("mil", folder, "--out", out, *options).status == 0
     assert pd.read_csv(out / "bag_scores.csv")["bag"][0] == r"benign/caf\xe9.tif"
     assert len(list((out / "overlays").glob("caf*"))) == 2
@@ -72,6 +78,38 @@ def test_names_that_are_not_utf8_reach_every_export(command, tmp_path, monkeypat
 @pytest.fixture
 def no_figures(monkeypatch):
     monkeypatch.setattr(exports, "_write_figures", lambda *_: None)
+
+
+def test_a_saved_study_judges_new_slides(command, tmp_path, monkeypatch, no_figures):
+    monkeypatch.setattr(tiling, "cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr(exports, "slide_figure", lambda *_: Figure((1, 1)))
+    folder, study = write_sorted_bags(tmp_path / "bags", 6), tmp_path / "study" / "study.ultramil"
+    first = ("mil", folder, "--out", study.parent, "--features", "histograms", *QUICK[:5], "miNM")
+    assert OWN in command(*first).stderr and not study.exists()
+    assert command(*first, OWN).status == 0
+    write_bag(tmp_path / "new" / "[a].tif", 7, True)
+    write_bag(tmp_path / "new" / "b.tif", 8, False)
+    (folder / "benign" / "p3_he.tif").rename(tmp_path / "new" / "known.tif")
+
+    def apply(source, *options, out=tmp_path / "out"):
+        return command("mil", study, "--apply", tmp_path / source, "--out", out, *options)
+
+    assert "[a].tif" in apply("new").stdout
+    bags = pd.read_csv(tmp_path / "out" / "bag_scores.csv")
+    assert bags[["miNM_votes", "in_study"]].values.tolist() == [[3, False], [0, False], [0, True]]
+    assert (bags["miNM"] > 0).tolist() == [True, False, False] and (bags["miNM_sd"] > 0).all()
+    tiles = pd.read_csv(tmp_path / "out" / "positiveness.csv").query("miNM > 0")
+    row, col = np.multiply(tumour_tile(7), TILE_PX)
+    assert tiles[["bag", "x_px", "y_px", "miNM"]].values.tolist() == [["[a].tif", col, row, 3]]
+    assert len(read_as_qupath(tmp_path / "out" / "overlays" / "b.tif.positiveness.geojson")) == 11
+
+    (tmp_path / "list.csv").write_text("file\nnew/b.tif\n")
+    assert "give --replace" in apply("list.csv").stderr
+    assert apply("list.csv", "--replace").status == 0
+    assert pd.read_csv(tmp_path / "out" / "bag_scores.csv")["miNM"].tolist() == [bags["miNM"][1]]
+    assert "a study's own tables" in apply("new", "--replace", out=study.parent).stderr
+    assert "Leave out --tile-um" in apply("new", "--replace", "--tile-um", 32).stderr
+    assert "describes slides itself" in apply(SAMPLE, "--replace").stderr
 
 
 def test_another_study_is_replaced_only_on_request(command, tmp_path, no_figures):
@@ -116,7 +154,7 @@ def test_a_folder_that_cannot_be_written_is_refused_before_any_work(command, tmp
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        ("1,a,1\n0,b,2\n", (), "Too few bags"),
+        ("1,a,1\n0,b,2\n", (), "Too few patients"),
         ("1,a,1\n1,b,2\n", (), "Every bag is positive"),
         ("1,a,1\n0,b,nan\n", (), "t.csv, line 2"),
         ("", ("--classifiers", "forest"), "no classifier 'forest'"),

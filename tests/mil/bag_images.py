@@ -12,6 +12,11 @@ def tumour_tile(number):
     return number % 2, number % 3
 
 
+def is_red(colours):
+    """Whether RGB (..., 3) has the overlay's colour for "always positive" over these slides."""
+    return (colours[..., 1] < 60) & (colours[..., 0] - colours[..., 2] > 50)
+
+
 def write_bag(path, number, positive, um_per_px=1.0):
     """3 x 4 pink tiles, of which the last is glass."""
     rng = np.random.default_rng(number)

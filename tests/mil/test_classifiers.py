@@ -16,11 +16,11 @@ from napari_ultra.mil.classifiers import (
     attention,
     classifier_names,
     instance_level,
-    learners,
+    mapping,
 )
-from napari_ultra.mil.classifiers.base import Stack
 from napari_ultra.mil.classifiers.hinge import HingeSolver
 from napari_ultra.mil.classifiers.miles import sparse_classifier
+from napari_ultra.mil.classifiers.stack import Stack
 from napari_ultra.mil.sample import planted_bags
 
 BAGS, LABELS, TRUTH = planted_bags(30, 12, 8, witnesses=4, shift=7)
@@ -94,7 +94,7 @@ def test_simple_mil_is_the_supervised_classifier_on_bag_labels(ours, theirs):
 def test_the_rbf_kernel_for_large_studies_approximates_the_exact_one(monkeypatch):
     exact = SimpleMIL("svm", "rbf").fit(BAGS, LABELS).scores(NEW_BAGS).instances
     monkeypatch.setattr(instance_level, "MAX_KERNEL_INSTANCES", 0)
-    monkeypatch.setattr(learners, "LANDMARKS", 250)
+    monkeypatch.setattr(mapping, "LANDMARKS", 250)
     approximate = SimpleMIL("svm", "rbf").fit(BAGS, LABELS).scores(NEW_BAGS).instances
     assert 0 < np.abs(approximate - exact).mean() < 0.05
 
@@ -149,7 +149,7 @@ def test_milboost_scores_a_bag_by_noisy_or():
     scores = classifier.scores(NEW_BAGS)
     chances = 1 / (1 + np.exp(-scores.instances.reshape(20, 12)))
     assert 1 / (1 + np.exp(-scores.bags)) == pytest.approx(1 - (1 - chances).prod(axis=1))
-    assert len(MILBoost().fit(BAGS, LABELS).steps_) == 100
+    assert len(MILBoost().fit(BAGS, LABELS).fits_[0].rule.steps) == 100
 
 
 @pytest.mark.parametrize("cost", [1.0, 0.01])
@@ -173,8 +173,9 @@ def test_miles_scores_an_instance_as_a_bag_of_one_and_caps_its_prototypes():
     classifier = MILES(max_prototypes=3).fit(BAGS, LABELS)
     singles = classifier.decision_function(list(NEW_BAGS[0][:, None]))
     assert classifier.scores(NEW_BAGS[:1]).instances == pytest.approx(singles, abs=1e-4)
-    assert 0 < len(classifier.prototypes_) <= 3
-    assert cdist(classifier.prototypes_, standardised(BAGS)[0]).min(axis=1).max() < 1e-4
+    (fit,) = classifier.fits_
+    assert 0 < len(fit.pool) <= 3
+    assert cdist(fit.pool, np.concatenate(BAGS)).min(axis=1).max() == 0
 
 
 def test_attention_gradients_match_autograd():

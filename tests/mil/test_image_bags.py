@@ -36,7 +36,23 @@ def sources(tmp_path, monkeypatch):
 
 
 def bags_of(sources, **settings):
-    return finish(tile_bags(sources, "histograms", **settings))
+    return finish(tile_bags(sources, "histograms", each_image_a_patient=True, **settings))
+
+
+def test_patients_that_cannot_be_told_are_asked_for(sources):
+    named = with_patients(sources, r"p(\d)")
+    region = replace(sources[0], area=shapely.box(0, 0, 64, 64))
+    assert finish(tile_bags([*named, region], "histograms")).bags[-1].patient == "3"
+    for some, count in ((sources, 6), ([sources[0], *named[1:]], 1)):
+        with pytest.raises(UltraError, match=rf"without one: {count}\).*--each-image-a-patient"):
+            finish(tile_bags(some, "histograms"))
+
+
+def test_bags_on_one_slide_need_more_patients(sources):
+    boxes = [shapely.box(x, 0, x + 30, 64) for x in range(0, 180, 30)]
+    bags = [replace(sources[0], area=box, label=at % 2 == 0) for at, box in enumerate(boxes)]
+    with pytest.raises(UltraError, match=r"Too few patients: 1 with .* in 6 bags"):
+        finish(tile_bags(bags, "histograms"))
 
 
 def test_folders_give_labels_and_patients(tmp_path):

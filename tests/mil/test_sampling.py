@@ -46,5 +46,5 @@ def test_subsamples_repeat_only_when_all_have_been_used():
 
 
 def test_many_bags_of_two_patients_are_too_few():
-    with pytest.raises(UltraError, match=r"Too few bags.*at least 3"):
+    with pytest.raises(UltraError, match=r"Too few patients.*at least 3"):
         draw_splits(np.arange(20) % 2 == 0, np.arange(20) // 10, 5, 10, 0.8, seed=0)

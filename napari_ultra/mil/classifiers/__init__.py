@@ -10,13 +10,14 @@ from napari_ultra.mil.classifiers.consensus import Consensus
 from napari_ultra.mil.classifiers.instance_level import RelabellingMIL, SimpleMIL
 from napari_ultra.mil.classifiers.kernels import Kernel
 from napari_ultra.mil.classifiers.miles import MILES
+from napari_ultra.mil.classifiers.tuned import StableSVM, TunedSVM
 
 PAPER_CLASSIFIERS = (
     *("simpleSVM", "simpleNM", "simple1NN"),
     *("miSVM", "miNM", "mi1NN"),
     *("MILBoost", "MILES"),
 )
-BASE_CLASSIFIERS = (*PAPER_CLASSIFIERS, "attention")
+BASE_CLASSIFIERS = (*PAPER_CLASSIFIERS, "attention", "tunedSVM", "stableSVM")
 CONSENSUS = "consensus-"
 DEFAULT_CONSENSUS = f"{CONSENSUS}attention"
 DEFAULT_CLASSIFIERS = (*BASE_CLASSIFIERS, DEFAULT_CONSENSUS)
@@ -54,4 +55,6 @@ def make_classifier(name: str, kernel: Kernel = "linear", cost: float = 1.0) -> 
         "MILBoost": MILBoost(),
         "MILES": MILES(kernel, cost),
         "attention": AttentionMIL(),
+        "tunedSVM": TunedSVM(),
+        "stableSVM": StableSVM(),
     }[name]

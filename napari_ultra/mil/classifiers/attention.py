@@ -4,12 +4,15 @@ The network is small enough for NumPy, whose threads the study controls; torch w
 to import than this takes to train.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-from napari_ultra.mil.classifiers.base import Scores, Stack, StandardisedClassifier
+from napari_ultra.mil.classifiers.base import StandardisedClassifier
+from napari_ultra.mil.classifiers.rules import Rule
+from napari_ultra.mil.classifiers.stack import Scores, Stack
 from napari_ultra.mil.workers import checkpoint
 
 _BAGS_PER_STEP = 8
@@ -48,9 +51,9 @@ class AttentionMIL(StandardisedClassifier):
         self.weight_decay = weight_decay
         self.random_state = random_state
 
-    def _fit(self, stack: Stack, labels: np.ndarray) -> None:
+    def _fit(self, stack: Stack, labels: np.ndarray, patients: np.ndarray) -> Rule:
         rng = np.random.default_rng(self.random_state)
-        self.network_ = new_network(stack.instances.shape[1], self.width, rng)
+        network = new_network(stack.instances.shape[1], self.width, rng)
         bags = stack.split(stack.instances)
         steps_per_epoch = -(-len(bags) // _BAGS_PER_STEP)
         batches = [
@@ -58,21 +61,39 @@ class AttentionMIL(StandardisedClassifier):
             for _ in range(max(self.epochs, _MIN_STEPS // steps_per_epoch))
             for batch in np.array_split(rng.permutation(len(bags)), steps_per_epoch)
         ]
-        moments = [(np.zeros_like(values), np.zeros_like(values)) for values in self.network_]
+        moments = [(np.zeros_like(values), np.zeros_like(values)) for values in network]
         for step, batch in enumerate(batches, 1):
             checkpoint()
-            slopes = gradients(self.network_, Stack.of([bags[i] for i in batch]), labels[batch])
+            slopes = gradients(network, Stack.of([bags[i] for i in batch]), labels[batch])
             rate = self.learning_rate * (1 - 0.999**step) ** 0.5 / (1 - 0.9**step)  # Adam
-            for values, slope, (mean, square) in zip(self.network_, slopes, moments, strict=True):
+            for values, slope, (mean, square) in zip(network, slopes, moments, strict=True):
                 slope += self.weight_decay * values
                 mean += 0.1 * (slope - mean)
                 square += 0.001 * (slope * slope - square)
                 values -= rate * mean / (np.sqrt(square) + 1e-8)
+        return Attention(*network)
 
-    def _scores(self, stack: Stack) -> Scores:
-        *_, attention, log_odds = _forward(self.network_, stack)
+
+@dataclass(frozen=True, eq=False)
+class Attention(Rule):
+    """A trained `Network`."""
+
+    SHAPES: ClassVar = dict(zip(Network._fields, ("fw", "w", "wg", "w", "w", "1"), strict=True))
+    embed: np.ndarray
+    embed_bias: np.ndarray
+    gates: np.ndarray
+    attend: np.ndarray
+    classify: np.ndarray
+    classify_bias: np.ndarray
+
+    def scores(self, stack: Stack, exemplars: np.ndarray) -> Scores:
+        network = Network(*(getattr(self, name) for name in Network._fields))
+        *_, attention, log_odds = _forward(network, stack)
         share = attention * stack.sizes[stack.bag_of]
         return Scores(stack.total(attention * log_odds), np.minimum(log_odds, share - 0.5))
+
+    def fits(self, features: int) -> bool:
+        return self.gates.shape[1] == 2 * len(self.attend) and len(self.classify_bias) == 1
 
 
 def new_network(features: int, width: int, rng: np.random.Generator) -> Network:

@@ -1,10 +1,8 @@
 """What every MIL classifier shares: bags in, standardised instances inside, two scores out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple, Self
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,58 +11,29 @@ from sklearn.utils.validation import check_is_fitted
 
 from napari_ultra.core.errors import UltraError
 from napari_ultra.mil.bags import check_classes, check_features
-
-Bags = Sequence[np.ndarray]
-
-
-class Scores(NamedTuple):
-    """A score for each bag, and for each instance in the bags' order. Above 0 means positive."""
-
-    bags: np.ndarray
-    instances: np.ndarray
-
-
-@dataclass(frozen=True, eq=False)
-class Stack:
-    """The instances of several bags in one float32 array, (instances, features)."""
-
-    instances: np.ndarray
-    sizes: np.ndarray
-
-    @classmethod
-    def of(cls, bags: Bags) -> Self:
-        return cls(np.concatenate(bags, dtype=np.float32), np.array([len(bag) for bag in bags]))
-
-    @cached_property
-    def starts(self) -> np.ndarray:
-        return np.cumsum(self.sizes) - self.sizes
-
-    @cached_property
-    def bag_of(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.sizes)), self.sizes)
-
-    def highest(self, values: np.ndarray) -> np.ndarray:
-        """Each bag's maximum: (instances, ...) -> (bags, ...)."""
-        return np.maximum.reduceat(values, self.starts)
-
-    def total(self, values: np.ndarray) -> np.ndarray:
-        """Each bag's sum: (instances, ...) -> (bags, ...)."""
-        return np.add.reduceat(values, self.starts)
-
-    def split(self, values: np.ndarray) -> list[np.ndarray]:
-        return np.split(values, self.starts[1:])
+from napari_ultra.mil.classifiers.rules import Fit, Rule, joint_scores
+from napari_ultra.mil.classifiers.stack import Bags, Scores, Stack
 
 
 class MilClassifier(ClassifierMixin, BaseEstimator, ABC):
     """`bags` is a sequence of arrays, each (instances, features); labels are 0 and 1."""
 
+    fits_: tuple[Fit, ...]  # All that it has learnt: one fit, or several that vote.
+
     @abstractmethod
     def fit(self, bags: Bags, labels: ArrayLike, patients: ArrayLike | None = None) -> Self:
         """Learn from bag labels. `patients` matters to classifiers that subsample the bags."""
 
-    @abstractmethod
     def scores(self, bags: Bags) -> Scores:
         """Bag and instance scores, in one pass."""
+        check_is_fitted(self)
+        check_features(bags)
+        if (features := np.shape(bags[0])[1]) != self.n_features_in_:
+            raise UltraError(
+                f"These bags have {features} features, and the classifier learned from "
+                f"{self.n_features_in_}. Describe both in the same way."
+            )
+        return joint_scores(self.fits_, bags)
 
     def decision_function(self, bags: Bags) -> np.ndarray:
         """float (bags,); above 0 means positive."""
@@ -91,35 +60,21 @@ class StandardisedClassifier(MilClassifier):
     """Scales each feature by the mean and spread of the instances that it was fitted on."""
 
     @abstractmethod
-    def _fit(self, stack: Stack, labels: np.ndarray) -> None: ...
-
-    @abstractmethod
-    def _scores(self, stack: Stack) -> Scores: ...
+    def _fit(self, stack: Stack, labels: np.ndarray, patients: np.ndarray) -> Rule: ...
 
     def fit(self, bags: Bags, labels: ArrayLike, patients: ArrayLike | None = None) -> Self:
         checked = self._checked_labels(bags, labels)
         stack = Stack.of(bags)
         values = stack.instances
-        self.mean_ = values.mean(axis=0, dtype=np.float64).astype(np.float32)
-        values -= self.mean_
+        mean = values.mean(axis=0, dtype=np.float64).astype(np.float32)
+        values -= mean
         spread = np.sqrt(np.einsum("ij,ij->j", values, values, dtype=np.float64) / len(values))
         # A constant feature taught nothing, so it counts for nothing in new bags either.
         varies = spread > np.finfo(np.float32).tiny
-        self.gain_ = np.divide(1, spread, out=np.zeros_like(self.mean_), where=varies)
-        values *= self.gain_
-        self._fit(stack, checked)
+        gain = np.divide(1, spread, out=np.zeros_like(mean), where=varies)
+        values *= gain
+        groups = np.arange(len(bags)) if patients is None else np.asarray(patients)
+        rule = self._fit(stack, checked, groups)
+        pool = np.concatenate(bags, out=values)[rule.rows]
+        self.fits_ = (Fit(mean, gain, replace(rule, rows=np.arange(len(pool))), pool),)
         return self
-
-    def scores(self, bags: Bags) -> Scores:
-        check_is_fitted(self)
-        check_features(bags)
-        stack = Stack.of(bags)
-        values = stack.instances
-        if values.shape[1] != self.n_features_in_:
-            raise UltraError(
-                f"These bags have {values.shape[1]} features, and the classifier learned from "
-                f"{self.n_features_in_}. Describe both in the same way."
-            )
-        values -= self.mean_
-        values *= self.gain_
-        return self._scores(stack)

@@ -1,11 +1,16 @@
 """MILBoost (Viola, Platt and Zhang 2005): decision stumps under a noisy-or bag likelihood."""
 
+from dataclasses import dataclass
+from typing import ClassVar
+
 import numpy as np
 from scipy.optimize import brentq
 from scipy.sparse import csc_array
 from scipy.special import expit
 
-from napari_ultra.mil.classifiers.base import Scores, Stack, StandardisedClassifier
+from napari_ultra.mil.classifiers.base import StandardisedClassifier
+from napari_ultra.mil.classifiers.rules import Rule
+from napari_ultra.mil.classifiers.stack import Scores, Stack
 from napari_ultra.mil.workers import checkpoint
 
 THRESHOLDS = 127
@@ -18,20 +23,19 @@ class MILBoost(StandardisedClassifier):
     """Each round adds the stump that best follows the likelihood's gradient, by a line search.
 
     An instance's score is its log odds. A bag is positive unless all its instances are negative,
-    and its score is the log odds of that. After `fit`, stump i adds `steps_[i]` where feature
-    `features_[i]` is above `thresholds_[i]`, and subtracts it elsewhere.
+    and its score is the log odds of that.
     """
 
     def __init__(self, rounds: int = 100) -> None:
         self.rounds = rounds
 
-    def _fit(self, stack: Stack, labels: np.ndarray) -> None:
+    def _fit(self, stack: Stack, labels: np.ndarray, patients: np.ndarray) -> Rule:
         stumps = _StumpFinder(stack.instances)
         # At this start a bag of average size is as likely positive as not, however large.
-        self.bias_ = float(np.log(np.expm1(np.log(2) / stack.sizes.mean())))
-        scores = np.full(len(stack.instances), self.bias_)
-        self.features_ = np.zeros(self.rounds, int)
-        self.thresholds_, self.steps_ = np.zeros((2, self.rounds), np.float32)
+        bias = float(np.log(np.expm1(np.log(2) / stack.sizes.mean())))
+        scores = np.full(len(stack.instances), bias)
+        features = np.zeros(self.rounds, int)
+        thresholds, steps = np.zeros((2, self.rounds), np.float32)
         for index in range(self.rounds):
             checkpoint()
             weights = _gradient(stack, labels, scores)
@@ -40,14 +44,28 @@ class MILBoost(StandardisedClassifier):
             sign = np.sign(weights @ votes)
             step = sign * _line_search(stack, labels, scores, sign * votes)
             scores += step * votes
-            self.features_[index], self.thresholds_[index] = feature, threshold
-            self.steps_[index] = step
+            features[index], thresholds[index], steps[index] = feature, threshold, step
+        return Stumps(features, thresholds, steps, bias)
 
-    def _scores(self, stack: Stack) -> Scores:
-        votes = np.where(stack.instances[:, self.features_] > self.thresholds_, 1.0, -1.0)
-        scores = self.bias_ + votes @ self.steps_
+
+@dataclass(frozen=True, eq=False)
+class Stumps(Rule):
+    """Stump i adds `steps[i]` where `features[i]` is above `thresholds[i]`, else subtracts it."""
+
+    SHAPES: ClassVar = {"features": "s", "thresholds": "s", "steps": "s", "bias": ""}
+    features: np.ndarray
+    thresholds: np.ndarray
+    steps: np.ndarray
+    bias: float
+
+    def scores(self, stack: Stack, exemplars: np.ndarray) -> Scores:
+        votes = np.where(stack.instances[:, self.features] > self.thresholds, 1.0, -1.0)
+        scores = self.bias + votes @ self.steps
         evidence = _evidence(stack, scores)
         return Scores(evidence + np.log(-np.expm1(-evidence)), scores)
+
+    def fits(self, features: int) -> bool:
+        return self.features.dtype.kind == "i" and set(self.features) <= set(range(features))
 
 
 class _StumpFinder:

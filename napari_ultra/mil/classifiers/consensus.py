@@ -5,9 +5,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
-from sklearn.utils.validation import check_is_fitted
 
-from napari_ultra.mil.classifiers.base import Bags, MilClassifier, Scores
+from napari_ultra.mil.classifiers.base import MilClassifier
+from napari_ultra.mil.classifiers.stack import Bags
 from napari_ultra.mil.sampling import draw_subsamples
 
 
@@ -37,16 +37,8 @@ class Consensus(MilClassifier):
             )
             for chosen in draw_subsamples(checked, groups, self.members, self.fraction, rng)
         ]
+        self.fits_ = tuple(fit for member in self.members_ for fit in member.fits_)
         return self
-
-    def scores(self, bags: Bags) -> Scores:
-        check_is_fitted(self)
-        by_member = [member.scores(bags) for member in self.members_]
-        votes = np.sum([each.instances > 0 for each in by_member], axis=0)
-        return Scores(
-            np.mean([each.bags for each in by_member], axis=0),
-            (votes + 0.25) / len(by_member) - 0.5,
-        )
 
 
 def reseeded(classifier: MilClassifier, seed: int) -> MilClassifier:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from napari_ultra.core.errors import UltraError
-from napari_ultra.mil.classifiers.base import Scores, Stack, StandardisedClassifier
+from napari_ultra.mil.classifiers.base import StandardisedClassifier
 from napari_ultra.mil.classifiers.kernels import Kernel, check_kernel
 from napari_ultra.mil.classifiers.learners import (
     MAX_KERNEL_INSTANCES,
@@ -14,6 +14,8 @@ from napari_ultra.mil.classifiers.learners import (
     NearestNeighbour,
     Svm,
 )
+from napari_ultra.mil.classifiers.rules import Rule
+from napari_ultra.mil.classifiers.stack import Stack
 from napari_ultra.mil.workers import checkpoint
 
 MAX_RELABELLINGS = 50
@@ -38,19 +40,15 @@ class SimpleMIL(StandardisedClassifier):
         self.C = C
         self.random_state = random_state
 
-    def _fit(self, stack: Stack, labels: np.ndarray) -> None:
-        self.learner_ = self._new_learner(stack)
-        self.instance_labels_ = self._teach(stack, labels)
-        self.learner_.release()
+    def _fit(self, stack: Stack, labels: np.ndarray, patients: np.ndarray) -> Rule:
+        learner = self._new_learner(stack)
+        self.instance_labels_ = self._teach(learner, stack, labels)
+        return learner.rule()
 
-    def _teach(self, stack: Stack, labels: np.ndarray) -> np.ndarray:
+    def _teach(self, learner: Learner, stack: Stack, labels: np.ndarray) -> np.ndarray:
         inherited = labels[stack.bag_of]
-        self.learner_.learn(inherited)
+        learner.learn(inherited)
         return inherited
-
-    def _scores(self, stack: Stack) -> Scores:
-        scores = self.learner_.scores(stack.instances)
-        return Scores(stack.highest(scores), scores)
 
     def _new_learner(self, stack: Stack) -> Learner:
         if self.learner == "svm":
@@ -76,28 +74,31 @@ class RelabellingMIL(SimpleMIL):
     changes are under 2% of the positive labels.
     """
 
-    def _teach(self, stack: Stack, labels: np.ndarray) -> np.ndarray:
-        current = inherited = super()._teach(stack, labels)
+    def _teach(self, learner: Learner, stack: Stack, labels: np.ndarray) -> np.ndarray:
+        current = inherited = super()._teach(learner, stack, labels)
         seen = {current.tobytes()}
         tolerance = 0.02 if len(current) > 20_000 else 0
         for _ in range(MAX_RELABELLINGS):
             checkpoint()
-            proposed = inherited & self.learner_.training_calls()
-            self._keep_witnesses(stack, labels, proposed)
+            proposed = inherited & learner.training_calls()
+            _keep_witnesses(learner, stack, labels, proposed)
             settled = (proposed != current).sum() < tolerance * current.sum()
             if settled or proposed.tobytes() in seen:
                 break
             seen.add(proposed.tobytes())
             current = proposed
-            self.learner_.learn(current)
+            learner.learn(current)
         self.n_iter_ = len(seen)
         return current
 
-    def _keep_witnesses(self, stack: Stack, labels: np.ndarray, proposed: np.ndarray) -> None:
-        emptied = labels & ~stack.highest(proposed)
-        if emptied.any():
-            rows = np.flatnonzero(emptied[stack.bag_of])
-            scores = np.empty(len(proposed))
-            scores[rows] = self.learner_.training_scores(rows)
-            for start, size in zip(stack.starts[emptied], stack.sizes[emptied], strict=True):
-                proposed[start + scores[start : start + size].argmax()] = True
+
+def _keep_witnesses(
+    learner: Learner, stack: Stack, labels: np.ndarray, proposed: np.ndarray
+) -> None:
+    emptied = labels & ~stack.highest(proposed)
+    if emptied.any():
+        rows = np.flatnonzero(emptied[stack.bag_of])
+        scores = np.empty(len(proposed))
+        scores[rows] = learner.training_scores(rows)
+        for start, size in zip(stack.starts[emptied], stack.sizes[emptied], strict=True):
+            proposed[start + scores[start : start + size].argmax()] = True

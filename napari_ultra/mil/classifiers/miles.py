@@ -1,11 +1,16 @@
 """MILES (Chen, Bi and Wang 2006): a sparse classifier on bags' similarities to prototypes."""
 
+from dataclasses import dataclass
+from typing import ClassVar
+
 import numpy as np
 from scipy.optimize import linprog
 
 from napari_ultra.core.errors import UltraError
-from napari_ultra.mil.classifiers.base import Scores, Stack, StandardisedClassifier
+from napari_ultra.mil.classifiers.base import StandardisedClassifier
 from napari_ultra.mil.classifiers.kernels import Kernel, at_most, blocks, check_kernel, similarities
+from napari_ultra.mil.classifiers.rules import Rule
+from napari_ultra.mil.classifiers.stack import Scores, Stack
 from napari_ultra.mil.workers import checkpoint
 
 MAX_PROTOTYPES = 6000
@@ -16,7 +21,7 @@ class MILES(StandardisedClassifier):
     """A bag is described by its highest similarity to each prototype; an instance is a bag of one.
 
     Every training instance is a prototype, or a random `max_prototypes` of them if there are
-    more. After `fit`, `prototypes_` holds those that kept a weight, standardised.
+    more. Those that keep a weight are its rule's exemplars.
     """
 
     def __init__(
@@ -31,24 +36,34 @@ class MILES(StandardisedClassifier):
         self.max_prototypes = max_prototypes
         self.random_state = random_state
 
-    def _fit(self, stack: Stack, labels: np.ndarray) -> None:
+    def _fit(self, stack: Stack, labels: np.ndarray, patients: np.ndarray) -> Rule:
         check_kernel(self.kernel, self.C)
         instances = stack.instances
-        prototypes = instances[at_most(self.max_prototypes, len(instances), self.random_state)]
+        rows = at_most(self.max_prototypes, len(instances), self.random_state)
+        prototypes = instances[rows]
         embedding = np.hstack(
             [
                 stack.highest(similarities(instances, prototypes[block], self.kernel))
                 for block in blocks(len(prototypes), len(instances))
             ]
         )
-        weights, self.bias_ = sparse_classifier(embedding, labels, self.C)
-        self.prototypes_, self.weights_ = prototypes[weights != 0], weights[weights != 0]
+        weights, bias = sparse_classifier(embedding, labels, self.C)
+        kept = weights != 0
+        return Prototypes(weights[kept], bias, self.kernel == "rbf", rows=rows[kept])
 
-    def _scores(self, stack: Stack) -> Scores:
-        near = similarities(stack.instances, self.prototypes_, self.kernel)
-        return Scores(
-            stack.highest(near) @ self.weights_ + self.bias_, near @ self.weights_ + self.bias_
-        )
+
+@dataclass(frozen=True, eq=False)
+class Prototypes(Rule):
+    """Weighs a bag's highest similarity to each exemplar."""
+
+    SHAPES: ClassVar = {"weights": "e", "bias": "", "is_rbf": ""}
+    weights: np.ndarray
+    bias: float
+    is_rbf: bool
+
+    def scores(self, stack: Stack, exemplars: np.ndarray) -> Scores:
+        near = similarities(stack.instances, exemplars, "rbf" if self.is_rbf else "linear")
+        return Scores(*(each @ self.weights + self.bias for each in (stack.highest(near), near)))
 
 
 def sparse_classifier(

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from napari_ultra.mil import Study
+from napari_ultra.mil.calls import BagCalls
 from napari_ultra.mil.exports.overlay import positiveness_scale
 
 _FRONTIER_COLOUR = "#e69f00"
@@ -47,9 +48,9 @@ def draw_pairwise(figure: Figure, study: Study, classifier: str, split: int) -> 
     figure.suptitle(f"{classifier}, split {split + 1} of {len(study.splits)}")
 
 
-def draw_positiveness(axes: Axes, study: Study, classifier: str, bags: Sequence[int]) -> None:
+def draw_positiveness(axes: Axes, study: BagCalls, classifier: str, bags: Sequence[int]) -> None:
     """Figure 2: how many instances of `bags` are called positive how often."""
-    refits = study.settings.refits
+    refits = study.refits
     values = np.concatenate([study.positiveness(classifier, bag) for bag in bags])
     counts = np.bincount(values[~np.isnan(values)].astype(int), minlength=refits + 1)
     times = np.arange(refits + 1)
@@ -67,7 +68,10 @@ def draw_positiveness(axes: Axes, study: Study, classifier: str, bags: Sequence[
 def draw_frontier(
     figure: Figure, study: Study, chosen: str | None = None, shares: bool = False
 ) -> None:
-    """Figure 3: bag AUC against S+. A classifier's point and label have its name as their gid."""
+    """Figure 3: bag AUC against S+, with bars of one standard deviation between splits.
+
+    A classifier's point and label have its name as their gid.
+    """
     axes = figure.subplots()
     table = study.summary.dropna(subset="s_plus")
     frontier = table[table["pareto"]].sort_values("s_plus")
@@ -75,16 +79,30 @@ def draw_frontier(
     for row in table.itertuples():
         colour = _FRONTIER_COLOUR if row.pareto else _OTHER_COLOUR
         marker = "D" if row.pareto else "o"
+        if len(study.splits) > 1:
+            spreads = row.auc_sd, np.nan_to_num(row.s_plus_sd)
+            alpha = 1 if row.Index == chosen else 0.35
+            axes.errorbar(
+                row.s_plus,
+                row.auc,
+                *spreads,
+                fmt="none",
+                ecolor=colour,
+                elinewidth=0.8,
+                alpha=alpha,
+            )
         axes.plot(row.s_plus, row.auc, marker, color=colour, markersize=5, gid=row.Index)
         if row.Index == chosen:
             axes.plot(row.s_plus, row.auc, "o", color=colour, markersize=13, fillstyle="none")
     # Close enough to tell the points apart, but never so close that a small gap looks large.
-    lowest_auc = min([0.8, *table["auc"]]) - 0.06
-    lowest_s_plus = max(min([0.5, *table["s_plus"]]) - 0.15, -0.03)
+    lowest_auc = min([0.8, *(table["auc"] - table["auc_sd"].fillna(0))]) - 0.06
+    lowest_s_plus = max(min([0.35, *(table["s_plus"] - table["s_plus_sd"].fillna(0) - 0.1)]), -0.03)
     axes.set(xlabel="S+: agreement on positive instances", xlim=(lowest_s_plus, 1.05))
     axes.set(ylabel="Bag AUC", ylim=(lowest_auc, 1.06))
     axes.set_yticks([tick for tick in np.linspace(0, 1, 11) if tick >= lowest_auc])
     if len(frontier):
+        if len(study.splits) > 1:
+            axes.plot([], [], "+", color=_OTHER_COLOUR, markersize=9, label="SD between splits")
         axes.legend(loc="lower left", frameon=False, fontsize="small")
     if undefined := list(study.summary.index.difference(table.index)):
         text = f"S+ undefined, nothing marked: {', '.join(undefined)}"

@@ -4,8 +4,6 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
 from matplotlib.text import Text
@@ -14,9 +12,16 @@ from napari_ultra.core.errors import UltraError
 from napari_ultra.core.files import atomic_path
 from napari_ultra.core.tables import write_sheet
 from napari_ultra.drawing.picture import save_picture, slide_figure
-from napari_ultra.mil import Study, save_study
+from napari_ultra.mil import Applied, Study, advise, save_study
+from napari_ultra.mil.calls import BagCalls
 from napari_ultra.mil.exports.figures import draw_frontier, draw_pairwise, draw_positiveness
 from napari_ultra.mil.exports.overlay import bags_by_slide, study_cells, write_tiles_geojson
+from napari_ultra.mil.exports.tables import (
+    bags_table,
+    new_bags_table,
+    pairs_table,
+    positiveness_table,
+)
 from napari_ultra.mil.gallery import EXAMPLES_PER_KIND, KINDS, Example, gallery
 from napari_ultra.mil.sources import OVERLAY_MARK, distinct_names
 from napari_ultra.mil.study_file import STUDY_SUFFIX
@@ -24,10 +29,11 @@ from napari_ultra.progress import Progress, Work
 from napari_ultra.slides import Outline
 
 STUDY_FILE = f"study{STUDY_SUFFIX}"
+_FIGURES = ("figure_1_pairwise", "figure_2_positiveness", "figure_3_frontier")
+_APPLIED = ("bag_scores.csv", "positiveness.csv", f"overlays/*{OVERLAY_MARK}.*")
 _EXPORTED = (
-    *("classifiers.csv", "positiveness.csv", "bag_scores.csv", "refit_pairs.csv"),
-    *("figure_1_pairwise.png", "figure_2_positiveness.png", "figure_3_frontier.png"),
-    f"overlays/*{OVERLAY_MARK}.*",
+    *(*_APPLIED, "classifiers.csv", "refit_pairs.csv"),
+    *(f"{name}.{kind}" for name in _FIGURES for kind in ("png", "pdf")),
 )
 
 
@@ -36,16 +42,12 @@ def export_study(study: Study, folder: Path, classifier: str | None = None) -> W
 
     Returns a message for each slide that could not be drawn.
     """
-    classifier = classifier or study.most_accurate
-    if classifier not in study.trials:
-        raise UltraError(f"{classifier} is not in the study. Choose {', '.join(study.trials)}.")
+    classifier = shown_classifier(study, classifier)
     yield Progress("Writing tables", 0, 0)
     # Wherever this is stopped, the folder holds one study, and nothing of another.
     with atomic_path(folder / STUDY_FILE) as draft:
         save_study(study, draft)
-        for pattern in _EXPORTED:
-            for stale in folder.glob(pattern):
-                stale.unlink()
+        _remove(folder, _EXPORTED)
     write_sheet(study.summary.reset_index(), folder / "classifiers.csv")
     write_sheet(positiveness_table(study), folder / "positiveness.csv")
     write_sheet(bags_table(study), folder / "bag_scores.csv")
@@ -55,45 +57,41 @@ def export_study(study: Study, folder: Path, classifier: str | None = None) -> W
     return (yield from _write_overlays(study, classifier, folder / "overlays"))
 
 
-def positiveness_table(study: Study) -> pd.DataFrame:
-    """A row for each instance, with a column for each classifier; blank if never held out."""
-    parts = []
-    for index, bag in enumerate(study.bags):
-        columns = {"bag": bag.name, "label": int(bag.label), "instance": np.arange(bag.size)}
-        if bag.placement is not None:
-            names = ("x_px", "y_px", "width_px", "height_px")
-            columns["slide"] = bag.placement.record.name
-            columns |= dict(zip(names, bag.placement.boxes.T, strict=True))
-        counts = {name: study.positiveness(name, index) for name in study.trials}
-        parts.append(pd.DataFrame(columns | {"refits": study.settings.refits} | counts))
-    return pd.concat(parts)
+def export_applied(
+    applied: Applied, folder: Path, classifier: str | None = None
+) -> Work[list[str]]:
+    """Likewise the two tables of new bags, and their overlays."""
+    classifier = shown_classifier(applied.study, classifier)
+    check_not_a_studys(folder)
+    yield Progress("Writing tables", 0, 0)
+    _remove(folder, _APPLIED)
+    write_sheet(new_bags_table(applied), folder / "bag_scores.csv")
+    write_sheet(positiveness_table(applied), folder / "positiveness.csv")
+    return (yield from _write_overlays(applied, classifier, folder / "overlays"))
 
 
-def bags_table(study: Study) -> pd.DataFrame:
-    """A row for each bag, with each classifier's mean score by refits that never saw it."""
-    return pd.DataFrame(
-        {
-            "bag": bag.name,
-            "label": int(bag.label),
-            "patient": bag.patient,
-            "instances": bag.size,
-            "split": np.nan if (split := study.split_of(index)) is None else split + 1,
-            **{name: study.bag_scores(name, index).mean() for name in study.trials},
-        }
-        for index, bag in enumerate(study.bags)
-    )
+def check_not_a_studys(folder: Path) -> None:
+    """Refuse a study's own export as the place for new bags, whose tables have the same names."""
+    if (folder / "classifiers.csv").exists():
+        raise UltraError(f"{folder}: it holds a study's own tables. Choose another folder.")
 
 
-def pairs_table(study: Study) -> pd.DataFrame:
-    """A row for each pair of refits that S and S+ are the means of."""
-    parts = []
-    for name in study.trials:
-        for index, split in enumerate(study.splits):
-            s, s_plus = (matrix[split.differing_pairs] for matrix in study.pairwise(name, index))
-            first, second = np.argwhere(split.differing_pairs).T + 1
-            pair = {"classifier": name, "split": index + 1, "refit_a": first, "refit_b": second}
-            parts.append(pd.DataFrame(pair | {"s": s, "s_plus": s_plus}))
-    return pd.concat(parts)
+def holds_new_bags(folder: Path) -> bool:
+    """Whether `export_applied` wrote there."""
+    return (folder / "bag_scores.csv").exists() and not (folder / "classifiers.csv").exists()
+
+
+def shown_classifier(study: Study, classifier: str | None) -> str:
+    """`classifier`, or by default the one that is advised for tiles."""
+    if classifier and classifier not in study.trials:
+        raise UltraError(f"{classifier} is not in the study. Choose {', '.join(study.trials)}.")
+    return classifier or advise(study).for_tiles
+
+
+def _remove(folder: Path, patterns: Sequence[str]) -> None:
+    for pattern in patterns:
+        for stale in folder.glob(pattern):
+            stale.unlink()
 
 
 def _write_figures(study: Study, classifier: str, examples: list[Example], folder: Path) -> None:
@@ -107,10 +105,12 @@ def _write_figures(study: Study, classifier: str, examples: list[Example], folde
         _draw_gallery(positiveness, halves[1], examples, study.settings.refits)
     frontier = Figure((6.4, 4.8), layout="constrained")
     draw_frontier(frontier, study, shares=True)
-    figures = {"1_pairwise": pairwise, "2_positiveness": positiveness, "3_frontier": frontier}
-    for name, figure in figures.items():
+    for name, figure in zip(_FIGURES, (pairwise, positiveness, frontier), strict=True):
         _in_black_on_white(figure)
-        save_picture(figure, folder / f"figure_{name}.png")
+        save_picture(figure, folder / f"{name}.png")
+        with atomic_path(folder / f"{name}.pdf") as draft:
+            # Without a date, the same study gives the same bytes.
+            figure.savefig(draft, format="pdf", facecolor="white", metadata={"CreationDate": None})
 
 
 def _draw_gallery(figure: Figure, area: SubplotSpec, examples: list[Example], refits: int) -> None:
@@ -133,7 +133,7 @@ def _in_black_on_white(figure: Figure) -> None:
         text.set_color("black")
 
 
-def _write_overlays(study: Study, classifier: str, folder: Path) -> Work[list[str]]:
+def _write_overlays(study: BagCalls, classifier: str, folder: Path) -> Work[list[str]]:
     slides, problems = bags_by_slide(study), []
     places = [place for bags in slides if (place := study.bags[bags[0]].placement)]
     names = distinct_names([re.sub(r'[<>:"/\\|?*\0-\37]', "_", p.record.name) for p in places])
@@ -151,6 +151,6 @@ def _write_overlays(study: Study, classifier: str, folder: Path) -> Work[list[st
     return problems
 
 
-def _outlines(study: Study, bags: Sequence[int]) -> list[Outline]:
+def _outlines(study: BagCalls, bags: Sequence[int]) -> list[Outline]:
     chosen = (study.bags[bag] for bag in bags)
     return [Outline(b.name, b.placement.area) for b in chosen if b.placement and b.placement.area]

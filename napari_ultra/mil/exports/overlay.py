@@ -9,10 +9,12 @@ from matplotlib.colors import to_rgba
 from napari_ultra.drawing.colours import ColourScale
 from napari_ultra.drawing.picture import Cells
 from napari_ultra.drawing.qupath import feature, write_features
-from napari_ultra.mil import Study
+from napari_ultra.mil.calls import BagCalls
 from napari_ultra.slides import Slide, to_qupath
 
-_COLOURS = "viridis"
+# Reds, which no map of cellularity has.
+_COLOURS = ("#ffffff", "#ff9d76", "#ff2a00", "#8f0000")
+_VEIL = 70  # The least opacity, of 255: a tile that no refit marks differs from one in no bag.
 _UNSEEN = ("#808080", "Never held out")
 
 
@@ -20,10 +22,12 @@ def positiveness_scale(refits: int) -> ColourScale:
     """From no refit to all of them."""
     steps = max(step for step in range(1, 11) if refits % step == 0)
     ticks = tuple(np.linspace(0, refits, steps + 1).tolist())
-    return ColourScale("Refits that call the tile positive", _COLOURS, ticks, "{:.0f}")
+    return ColourScale(
+        "Refits that call the tile positive", _COLOURS, ticks, "{:.0f}", fades_in=True
+    )
 
 
-def bags_by_slide(study: Study) -> list[list[int]]:
+def bags_by_slide(study: BagCalls) -> list[list[int]]:
     """The bags that have tiles, grouped by the slide that they lie on."""
     slides: dict[tuple[str, tuple[float, float]], list[int]] = {}
     for index, bag in enumerate(study.bags):
@@ -34,16 +38,16 @@ def bags_by_slide(study: Study) -> list[list[int]]:
 
 
 def study_cells(
-    study: Study, classifier: str, bags: Sequence[int], refit: int | None = None
+    study: BagCalls, classifier: str, bags: Sequence[int], refit: int | None = None
 ) -> Cells:
     """The tiles of `bags`, which share a slide, by positiveness or by one refit's calls.
 
     Where bags share a tile, the last one's colour is seen.
     """
-    scale = positiveness_scale(study.settings.refits)
+    scale = positiveness_scale(study.refits)
     if refit is not None:
         title = f"Refit {refit + 1}: negative (0) or positive (1)"
-        scale = ColourScale(title, _COLOURS, (0, 1), "{:.0f}")
+        scale = ColourScale(title, _COLOURS, (0, 1), "{:.0f}", fades_in=True)
     places = [place for bag in bags if (place := study.bags[bag].placement) is not None]
     grid = places[0].grid
     colours, keys = np.zeros((*grid.shape, 4), np.uint8), []
@@ -52,20 +56,21 @@ def study_cells(
             colours[tuple(place.tiles.T)], keys = np.multiply(to_rgba(_UNSEEN[0]), 255), [_UNSEEN]
         else:
             values = calls.sum(axis=0) if refit is None else calls[refit]
-            colours[tuple(place.tiles.T)] = scale.rgba(values.astype(float))
+            tints = scale.over_tissue(values.astype(float))
+            colours[tuple(place.tiles.T)] = np.maximum(tints, (0, 0, 0, _VEIL))
     return Cells(colours, (grid.tile_width_px, grid.tile_height_px), scale, keys, classifier)
 
 
 def write_tiles_geojson(
-    study: Study, classifier: str, bags: Sequence[int], slide: Slide, path: Path
+    study: BagCalls, classifier: str, bags: Sequence[int], slide: Slide, path: Path
 ) -> None:
     """Tiles in the colours of `classifier`, with every classifier's positiveness measured."""
-    scale, features = positiveness_scale(study.settings.refits), []
+    scale, features = positiveness_scale(study.refits), []
     for bag in bags:
         place = study.bags[bag].placement
-        if place is None or study.split_of(bag) is None:
+        if place is None or not study.is_judged(bag):
             continue
-        counts = {name: study.positiveness(name, bag) for name in study.trials}
+        counts = {name: study.positiveness(name, bag) for name in study.classifiers}
         colours = scale.rgba(counts[classifier])
         for index, tile in enumerate(place.tiles.tolist()):
             box = to_qupath(place.grid.polygon(*tile), slide)

@@ -2,15 +2,61 @@
 
 import math
 
-from napari_ultra.mil import Study
+from napari_ultra.mil import Applied, Study
+from napari_ultra.mil.advice import chance_auc
+from napari_ultra.mil.labels import label_word
 
 COLUMNS = {
     "Classifier": "A diamond marks the frontier: no other is both more accurate and more stable",
     "AUC": "How well it ranks unseen bags: 1 is perfect, 0.5 is chance",
+    "Sens.": "Sensitivity: the share of unseen positive bags that it calls positive",
+    "Spec.": "Specificity: the share of unseen negative bags that it calls negative",
+    "Wrong": "How many unseen bags it calls wrongly",
     "S": "The share of all instances on which two refits agree",
     "S+": "Of the instances that either of two refits marks, the share that both do",
     "Marked": "The share of instances called positive. Marking everything is perfectly stable",
 }
+NEW_COLUMNS = {
+    "Bag": "A slide, a region or a table's bag",
+    "Call": "What at least half of the refits say",
+    "Votes": "How many refits call it positive",
+    "Score": "Their mean ± its standard deviation. Above 0 is positive; it is no probability",
+}
+
+
+def new_bag_rows(applied: Applied, classifier: str) -> list[list[str]]:
+    """The text under `NEW_COLUMNS`, for each bag."""
+    scores = [applied.bag_scores(classifier, index) for index in range(len(applied.bags))]
+    return [
+        [
+            bag.name,
+            label_word(applied.bag_call(classifier, index)),
+            f"{applied.votes(classifier, index)}/{applied.refits}",
+            f"{scores[index].mean():+.2f} ± {scores[index].std(ddof=1):.2f}",
+        ]
+        for index, bag in enumerate(applied.bags)
+    ]
+
+
+def record_text(study: Study, classifier: str) -> str:
+    """How far to trust its calls of new bags."""
+    row = study.summary.loc[classifier]
+    text = (
+        f"On the study's unseen patients, {classifier} had a sensitivity of {row.sensitivity:.0%} "
+        f"and a specificity of {row.specificity:.0%}."
+    )
+    return (
+        text
+        if row.auc > chance_auc(study)
+        else f"{text} Chance could do as well: do not rely on it."
+    )
+
+
+def wrong_bags_text(study: Study, classifier: str, most: int = 10) -> str:
+    """Names the first bags that it calls wrongly."""
+    names = [study.bags[bag].name for bag in study.wrong_bags(classifier)]
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return f"Bags that {classifier} calls wrongly: {', '.join(names[:most]) or 'none'}{more}."
 
 
 def summary_rows(study: Study, frontier_mark: str = "◆") -> list[list[str]]:
@@ -19,6 +65,9 @@ def summary_rows(study: Study, frontier_mark: str = "◆") -> list[list[str]]:
         [
             f"{row.Index} {frontier_mark}" if row.pareto else row.Index,
             f"{row.auc:.2f}",
+            f"{row.sensitivity:.0%}",
+            f"{row.specificity:.0%}",
+            str(row.wrong_bags),
             f"{row.s:.2f}",
             "undefined" if math.isnan(row.s_plus) else f"{row.s_plus:.2f}",
             "<1%" if 0 < row.positive_share < 0.005 else f"{row.positive_share:.0%}",

@@ -14,7 +14,7 @@ from napari_ultra.mil import RelabellingMIL, sample, tiling
 from napari_ultra.mil.workers import checkpoint
 from napari_ultra.slides import Outline, open_slide
 from tests.cli.test_mil import SAMPLE
-from tests.mil.bag_images import TILE_PX, tumour_tile, write_sorted_bags
+from tests.mil.bag_images import TILE_PX, is_red, tumour_tile, write_bag, write_sorted_bags
 
 LEFT = Qt.MouseButton.LeftButton
 RELEASED_STUDY = Path(__file__).parents[2] / "released" / "v1" / "example.ultramil"
@@ -36,6 +36,11 @@ def choose(user, dock, *classifiers, features="histograms"):
         if tick.isChecked() != (name in classifiers):
             user.qtbot.mouseClick(tick, LEFT, pos=QPoint(8, tick.height() // 2))
     dock.settings.bags.controls["features"].value = features
+
+
+def say_one_patient_each(user, dock):
+    user.settle()
+    user.qtbot.mouseClick(tick := dock.bags.own_patients, LEFT, pos=QPoint(8, tick.height() // 2))
 
 
 def press_and_wait(user, dock, text, *paths):
@@ -62,12 +67,12 @@ def wait_for_gallery(user, dock):
     user.qtbot.waitUntil(lambda: not dock.results.gallery.reader.busy, timeout=60_000)
 
 
-def yellow_tiles(user):
+def red_tiles(user):
     """The tiles that OpenGL drew in the colour of "always positive", near both of their corners."""
     tiles = np.array(list(np.ndindex(3, 4)))
     points = [(tiles[:, ::-1] + inset) * TILE_PX for inset in (0.05, 0.95)]
     colours = user.colours_at(*np.concatenate(points)).reshape(2, 12, 3)
-    first, last = colours[..., 1] - colours[..., 2] > 40
+    first, last = is_red(colours)
     assert (first == last).all()
     return [tuple(tile) for tile in tiles[first].tolist()]
 
@@ -79,16 +84,21 @@ def test_a_folder_is_studied_shown_saved_and_exported(user, dock, workspace, tmp
     dock.settings.study.controls["refits"].value = 6
     dock.settings.study.controls["seed"].value = 3
     press_and_wait(user, dock, "Run")
+    assert "tick One patient each" in dock.tasks.message.text() and dock.list.study is None
+    say_one_patient_each(user, dock)
+    press_and_wait(user, dock, "Run")
     first = dock.list.study
     assert workspace.current.slide.name == "p0_he.tif"
-    assert yellow_tiles(user) == [tumour_tile(0)]
-    assert dock.results.overlay.legend.isVisible()
+    assert red_tiles(user) == [tumour_tile(0)]
+    assert dock.painter.overlay.legend.isVisible()
     user.press(dock, "▶")
-    assert yellow_tiles(user) == [tumour_tile(1)]
+    assert red_tiles(user) == [tumour_tile(1)]
     assert len(workspace.slides) == 1
     qtbot.keyClick(dock.results.refit, Qt.Key.Key_Right)
     assert dock.results.verdict.text() == "Labelled positive; this refit says positive."
-    assert yellow_tiles(user) == [tumour_tile(1)]
+    assert red_tiles(user) == [tumour_tile(1)]
+    dock.painter.opacity.setValue(0)
+    assert red_tiles(user) == []
 
     press_and_wait(user, dock, "Save…", tmp_path / "saved")
     press_and_wait(user, dock, "Export…", tmp_path / "out")
@@ -100,10 +110,24 @@ def test_a_folder_is_studied_shown_saved_and_exported(user, dock, workspace, tmp
     user.drop(tmp_path / "saved.ultramil")
     reopened = user.open_dock("MIL stability")
     user.wait_for(reopened)
-    assert yellow_tiles(user) == [tumour_tile(1)]
-    assert reopened.bags.count.text() == "4 positive, 4 negative; 8 patients"
+    assert red_tiles(user) == [tumour_tile(1)]
+    assert reopened.bags.count.text() == "4 positive, 4 negative"
     opened = reopened.list.study
+
+    write_bag(tmp_path / "new" / "a.tif", 10, False)
+    write_bag(tmp_path / "new" / "b.tif", 11, True)
+    click_tab(user, reopened.tabs, 2)
+    press_and_wait(user, reopened, "A folder…", tmp_path / "new")
+    table = reopened.new_bags.table
+    assert [table.item(row, 1).text() for row in (0, 1)] == ["negative", "positive"]
+    qtbot.mouseClick(table.viewport(), LEFT, pos=table.visualItemRect(table.item(1, 1)).center())
+    assert workspace.current.slide.name == "b.tif" and red_tiles(user) == [tumour_tile(11)]
+    press_and_wait(user, reopened, "This slide")
+    press_and_wait(user, reopened, "Export scores…", tmp_path / "judged")
+    assert pd.read_csv(tmp_path / "judged" / "bag_scores.csv")["miNM_votes"].tolist() == [6]
+
     click_tab(user, reopened.tabs, 0)
+    say_one_patient_each(user, reopened)
     press_and_wait(user, reopened, "Run")
     again = reopened.list.study
     assert again is not opened
@@ -116,12 +140,12 @@ def test_a_bag_that_is_only_looked_at_stays_out_of_the_case(user, dock, workspac
     paths = sorted(write_sorted_bags(tmp_path / "bags", 4).glob("*/*.tif"))
     case = workspace.document
     for path in paths[:2]:
-        dock.results.look_at(open_slide(path))
+        dock.painter.look_at(open_slide(path))
     assert len(workspace.slides) == 1 and not case.case.sections
     user.drop(paths[1])
-    dock.results.look_at(open_slide(paths[2]))
+    dock.painter.look_at(open_slide(paths[2]))
     workspace.document.set_outlines(workspace.key, [Outline("bed", shapely.box(0, 0, 99, 99))])
-    dock.results.look_at(open_slide(paths[3]))
+    dock.painter.look_at(open_slide(paths[3]))
     assert len(workspace.slides) == 3
     assert [section.path for section in case.case.sections] == paths[1:3]
 
@@ -132,13 +156,17 @@ def test_the_58_ucsb_images_by_clicks(user, dock, workspace, real_data):
     assert dock.bags.count.text() == "26 positive, 32 negative; 5 patients"
     choose(user, dock, "simpleNM", "MILES")
     press_and_wait(user, dock, "Run")
-    assert "no pixel size" in dock.tasks.message.text()
+    assert "no pixel size. Type it in Bags > Settings > Unstated" in dock.tasks.message.text()
     dock.settings.bags.controls["um_per_px"].value = 0.45
     dock.settings.study.controls["splits"].value = 3
     press_and_wait(user, dock, "Run")
     study, results = dock.list.study, dock.results
     assert all(study.split_of(bag) is not None for bag in range(58))
 
+    user.press(dock, "✗")
+    assert results.bag.currentIndex() in study.wrong_bags(results.classifier.currentText())
+
+    click_tab(user, results.figures, 1)
     pictures = []
     for name in ("MILES", "simpleNM"):
         click_classifier(user, dock, name)
@@ -146,7 +174,7 @@ def test_the_58_ucsb_images_by_clicks(user, dock, workspace, real_data):
         pictures.append(user.rendered())
     assert np.abs(pictures[0] - pictures[1]).max() > 20
 
-    click_tab(user, results.figures, 1)
+    click_tab(user, results.figures, 2)
     user.qtbot.mouseClick(results.all_bags, LEFT, pos=QPoint(8, results.all_bags.height() // 2))
     wait_for_gallery(user, dock)
     example = results.gallery.examples[1, 3]
@@ -167,6 +195,7 @@ def test_drawn_outlines_are_bags_and_follow_their_shapes(user, dock, workspace, 
     user.click_polygon((132, 4), (250, 4), (250, 60), (132, 60))
     others = [path for path in folder.glob("*/*.tif") if path.name != "p0_he.tif"]
     press_and_wait(user, dock, "Slides…", *others)
+    say_one_patient_each(user, dock)
     choose(user, dock, "miNM")
     press_and_wait(user, dock, "Run")
     first, second = dock.list.study.bags[:2]
@@ -191,7 +220,7 @@ def test_bags_are_labelled_by_hand_and_mistakes_are_explained(user, dock, tmp_pa
     table.selectRow(0)
     user.press(dock, "Positive")
     press_and_wait(user, dock, "Run")
-    assert "Too few bags" in dock.tasks.message.text()
+    assert "Too few patients" in dock.tasks.message.text()
     user.press(dock, "Remove")
     assert dock.bags.count.text() == "0 positive, 2 negative"
 
@@ -244,16 +273,21 @@ def test_an_unsaved_study_is_neither_replaced_nor_quit_without_a_word(user, dock
     assert dock.list.study is not study
 
 
-def test_the_sample_takes_one_click_and_the_dock_fits(user, dock, workspace):
+def test_the_sample_takes_one_click_and_the_dock_fits(user, dock, workspace, tmp_path):
     choose(user, dock, "miSVM", "miNM", features="ultra")
     dock.settings.study.controls["refits"].value = 2
     press_and_wait(user, dock, "Try the sample")
     assert len(dock.list.study.bags) == 20
-    assert dock.results.overlay.visible
-    for tab in (0, 1):
+    assert dock.painter.overlay.visible
+    for tab in (0, 2, 1):
         click_tab(user, dock.tabs, tab)
         assert not dock.scroll_area.horizontalScrollBar().isVisible()
         assert not dock.scroll_area.verticalScrollBar().isVisible()
+    for tab in (1, 2, 3, 0):
+        click_tab(user, dock.results.figures, tab)
+        assert not dock.scroll_area.verticalScrollBar().isVisible()
+    table = dock.results.table
+    assert table.columnWidth(0) > table.fontMetrics().horizontalAdvance("simpleSVM ◆")
     dock.results.notes.setText("A note\nof three lines,\nas MILES often gets.")
     dock.results.notes.show()
     user.viewer.window.resize(1366, 735)  # What a title bar leaves of the screen.
@@ -270,6 +304,8 @@ def test_the_sample_takes_one_click_and_the_dock_fits(user, dock, workspace):
     assert all(
         b.toolTip() for b in dock.findChildren(QAbstractButton) if b.text() and b.isVisible()
     )
+    press_and_wait(user, dock, "Slides…", write_bag(tmp_path / "real.tif", 0, True))
+    assert [source.name for source in dock.list.sources] == ["real.tif"]
 
 
 def test_the_sample_in_the_file_menu_is_drawn_in_the_background(user, dock, workspace, monkeypatch):
@@ -281,7 +317,7 @@ def test_the_sample_in_the_file_menu_is_drawn_in_the_background(user, dock, work
     user.viewer.open_sample("napari-ultra", "bags")
     user.qtbot.waitUntil(lambda: dock.list.study is not None, timeout=120_000)
     assert threads and threading.main_thread() not in threads
-    assert dock.results.overlay.visible and len(workspace.slides) == 1
+    assert dock.painter.overlay.visible and len(workspace.slides) == 1
     assert all(layer.visible for layer in user.viewer.layers)
 
 

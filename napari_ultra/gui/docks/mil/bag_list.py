@@ -7,8 +7,10 @@ from pathlib import Path
 from psygnal import Signal
 
 from napari_ultra.case.section import Section
-from napari_ultra.mil import Bag, BagSet, BagSource, Study
+from napari_ultra.mil import Applied, Bag, BagSet, BagSource, Study
 from napari_ultra.mil.labels import known_label
+from napari_ultra.mil.sample import is_sample
+from napari_ultra.mil.slide_bags import NO_PATIENTS
 from napari_ultra.scoring.regions import excluded_area
 
 DRAWN_CLASSES = ("Positive", "Negative")
@@ -30,6 +32,8 @@ class BagList:
         self.entries: list[Entry] = []
         self.table: BagSet | None = None
         self.study: Study | None = None
+        self.applied: Applied | None = None  # What that study last said of new bags.
+        self.each_image_a_patient = False
         self.has_unsaved_study = False
         self.is_exporting = False
         self._removed: set[tuple[str, str]] = set()
@@ -92,7 +96,7 @@ class BagList:
                 bag.name,
                 place.path,
                 bag.label,
-                bag.patient,
+                "" if NO_PATIENTS in study.notes else bag.patient,
                 place.area,
                 place.record.spacing_um[0] if place.record.pixel_size_typed else None,
                 place.record.fingerprint,
@@ -109,6 +113,10 @@ class BagList:
         return question if self.has_unsaved_study else None
 
     def _set(self, entries: list[Entry]) -> None:
+        # The synthetic sample gives way to real bags: together they would tell nothing.
+        entries = [entry for entry in entries if not is_sample(entry.source)] or entries
+        if {entry.source.slide for entry in entries} - {each.slide for each in self.sources}:
+            self.each_image_a_patient = False  # It was said of the earlier slides.
         self.entries = entries
         if entries:
             self.table = None

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
-from qtpy.QtWidgets import QTableWidgetItem
+from qtpy.QtWidgets import QCheckBox, QTableWidgetItem, QWidget
 
 from napari_ultra.gui.docks.dock import Panel
 from napari_ultra.gui.docks.mil.bag_list import DRAWN_CLASSES, BagList
+from napari_ultra.gui.docks.mil.remedies import with_remedies
 from napari_ultra.gui.viewer.workspace import Workspace
 from napari_ultra.gui.widgets import controls
 from napari_ultra.gui.widgets.controls import button, explained, label, lay_out, row
@@ -27,6 +29,19 @@ _HEADERS = {
 _PATIENT = 2
 
 
+def ask_for_slides(parent: QWidget) -> list[Path]:
+    patterns = " ".join(f"*{suffix}" for suffix in SLIDE_SUFFIXES)
+    return controls.ask_open_paths(parent, "Choose slides", f"Slides ({patterns});;All files (*)")
+
+
+def ask_for_table(panel: Panel) -> Path | None:
+    kinds = "Tables (*.csv *.tsv *.txt *.gz *.xlsx);;All files (*)"
+    paths = controls.ask_open_paths(panel, "Choose a table", kinds)
+    if len(paths) > 1:
+        panel.tasks.warn("Choose one table at a time.")
+    return paths[0] if len(paths) == 1 else None
+
+
 class BagsPage(Panel):
     def __init__(
         self,
@@ -40,7 +55,7 @@ class BagsPage(Panel):
         self.table = explained(
             compact_table(_HEADERS, (60, 70)),
             "Double-click a bag to see it, or its patient to type one. A patient's bags stay "
-            "together in training or testing. A slide without a patient counts as one.",
+            "together in training or testing.",
         )
         controls.shrink_to(self.table, 110)
         self.table.itemChanged.connect(self._on_typed)
@@ -84,7 +99,14 @@ class BagsPage(Panel):
             button(
                 "Remove", "Take them off the list", lambda: bags.remove(self._chosen), unselected
             ),
+            button("Clear", "Take all bags off", self._clear, lambda: busy() or self.no_bags()),
         )
+        self.own_patients = explained(
+            QCheckBox("One patient each"),
+            "Where no patient is given, no two slides are of the same one",
+            lambda: self._fixed() or self.no_bags(),
+        )
+        self.own_patients.toggled.connect(partial(setattr, bags, "each_image_a_patient"))
         for_all = row(
             button(
                 "Patients from names",
@@ -92,7 +114,7 @@ class BagsPage(Panel):
                 self._patients_from_names,
                 lambda: self._fixed() or self.no_bags(),
             ),
-            button("Clear", "Take all bags off", self._clear, lambda: busy() or self.no_bags()),
+            self.own_patients,
         )
         parts = adders, row(*drawers), self.table, self.count, editors, for_all
         lay_out(self, *parts, stretching=self.table)
@@ -104,6 +126,7 @@ class BagsPage(Panel):
             if len(rows) < len(self._rows):
                 self.table.clearSelection()
             fill_table(self.table, rows, _PATIENT if self._list.table is None else None)
+        self.own_patients.setChecked(self._list.each_image_a_patient)
         self._rows, labels = rows, [bag.label for bag in bags]
         text = f"{labels.count(True)} positive, {labels.count(False)} negative"
         if None in labels:
@@ -131,25 +154,23 @@ class BagsPage(Panel):
         self.tasks.say(f"Already in the list: {known}." if known else "")
 
     def _add_slides(self) -> None:
-        patterns = " ".join(f"*{suffix}" for suffix in SLIDE_SUFFIXES)
-        paths = controls.ask_open_paths(self, "Add slides", f"Slides ({patterns});;All files (*)")
-        self._add([file_source(path) for path in paths])
+        self._add([file_source(path) for path in ask_for_slides(self)])
 
     def _add_folder(self) -> None:
         if folder := controls.ask_folder(self, "Add a folder of slides"):
             self.tasks.start(one_step("Looking", partial(folder_sources, folder)), self._add)
 
     def _add_table(self) -> None:
-        kinds = "Tables (*.csv *.tsv *.txt *.gz *.xlsx);;All files (*)"
-        paths = controls.ask_open_paths(self, "Add a table", kinds)
-        question = "A feature table replaces the bags in the list. Go on?"
+        path, question = (
+            ask_for_table(self),
+            "A feature table replaces the bags in the list. Go on?",
+        )
         with self.tasks.reporting():
-            if len(paths) > 1:
-                self.tasks.warn("Choose one table at a time.")
-            elif paths and is_slide_list(paths[0]):
-                self.tasks.start(one_step("Reading", partial(listed_sources, paths[0])), self._add)
-            elif paths and (not self._list.entries or controls.confirm(self, question)):
-                self.tasks.start(read_feature_table(paths[0]), self._list.clear)
+            if path and is_slide_list(path):
+                reading = one_step("Reading", partial(listed_sources, path))
+                self.tasks.start(with_remedies(reading), self._add)
+            elif path and (not self._list.entries or controls.confirm(self, question)):
+                self.tasks.start(with_remedies(read_feature_table(path)), self._list.clear)
 
     def _add_outlines(self) -> None:
         assert self.workspace.current is not None
@@ -166,8 +187,14 @@ class BagsPage(Panel):
             self._list.clear()
 
     def _patients_from_names(self) -> None:
+        sources = self._list.sources
+        # Without an underscore the whole name would pass for a patient, and nothing would be asked.
+        if plain := [s.slide.name for s in sources if s.slide.name.find("_") < 1]:
+            self.tasks.warn(
+                f"{plain[0]} has no underscore after a patient. Fill in the Patient column."
+            )
+            return
         with self.tasks.reporting():
-            sources = self._list.sources
             named = dict(zip(sources, with_patients(sources, NAME_PREFIX), strict=True))
             self._list.change(range(len(sources)), named.__getitem__)
 

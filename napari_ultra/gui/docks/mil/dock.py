@@ -1,4 +1,4 @@
-"""The MIL stability dock: bags and classifiers on one tab, the study on the other."""
+"""The MIL stability dock: a tab each for bags and classifiers, the study, and new slides."""
 
 from functools import partial
 from pathlib import Path
@@ -6,10 +6,14 @@ from weakref import WeakKeyDictionary
 
 from napari import Viewer
 from qtpy.QtWidgets import QTabWidget, QWidget
+from superqt.utils import signals_blocked
 
 from napari_ultra.gui.docks.dock import Dock
 from napari_ultra.gui.docks.mil.bag_list import BagList
 from napari_ultra.gui.docks.mil.bags_page import BagsPage
+from napari_ultra.gui.docks.mil.new_bags_page import NewBagsPage
+from napari_ultra.gui.docks.mil.painter import Painter
+from napari_ultra.gui.docks.mil.remedies import with_remedies
 from napari_ultra.gui.docks.mil.results_page import ResultsPage
 from napari_ultra.gui.docks.mil.settings_panel import SettingsPanel
 from napari_ultra.gui.viewer.quitting import ask_before_quitting
@@ -18,12 +22,12 @@ from napari_ultra.gui.widgets import controls
 from napari_ultra.gui.widgets.controls import button, column, confirm, lay_out, row
 from napari_ultra.gui.widgets.tasks import one_step
 from napari_ultra.mil import BagSource, Study, load_study, run_study, save_study, tile_bags
-from napari_ultra.mil.exports.folder import STUDY_FILE, export_study
-from napari_ultra.mil.sample import sample_sources
+from napari_ultra.mil.exports.folder import STUDY_FILE, export_study, holds_new_bags
+from napari_ultra.mil.sample import is_sample, sample_sources
 from napari_ultra.mil.study_file import STUDY_SUFFIX
 from napari_ultra.progress import Work
 
-_BAGS_TAB, _RESULTS_TAB = 0, 1
+_BAGS_TAB, _RESULTS_TAB, _NEW_TAB = range(3)
 _lists: "WeakKeyDictionary[Workspace, BagList]" = WeakKeyDictionary()
 
 
@@ -42,7 +46,9 @@ class MilDock(Dock):
         super().__init__(napari_viewer)
         self.list, self.settings = _list_of(self.workspace), SettingsPanel()
         self.bags = BagsPage(self.workspace, self.tasks, self.list, self._show_source)
-        self.results = ResultsPage(self.workspace, self.tasks)
+        self.painter = Painter(self.workspace, self.tasks)
+        self.results = ResultsPage(self.painter)
+        self.new_bags = NewBagsPage(self.painter, self.list, self.settings)
         runners = row(
             button(
                 "Run",
@@ -58,6 +64,7 @@ class MilDock(Dock):
         setup = lay_out(QWidget(), self.bags, self.settings, runners, stretching=self.bags)
         self.tabs.addTab(setup, "Bags")
         self.tabs.addTab(self.results, "Results")
+        self.tabs.addTab(self.new_bags, "New slides")
         self.tabs.setTabToolTip(_BAGS_TAB, "Choose the slides, their labels and the classifiers")
         lay_out(self.body, self.tabs, stretching=self.tabs, margin=2)
         files = row(
@@ -66,21 +73,24 @@ class MilDock(Dock):
             button("Export…", "Write tables, figures and overlays", self._export, self._no_study),
         )
         # Outside the part that scrolls: Save, progress and messages are always in view.
-        foot, frame = column(files, self.tasks), self.layout()
+        foot, frame = column(self.painter, files, self.tasks), self.layout()
         foot.setContentsMargins(6, 0, 6, 2)
         assert frame is not None
         frame.setSpacing(0)
         frame.addWidget(foot)
 
-        self.on_close(self.results.remove)
+        self.on_close(self.painter.remove)
+        self.on_close(self.results.gallery.reader.abandon)
         self.listen(self.list.changed, self.refresh_soon)
-        self.listen(self.workspace.current_changed, self.results.follow_slide)
+        self.listen(self.workspace.current_changed, self._paint)
+        self.tabs.currentChanged.connect(lambda tab: self._paint(to_front=tab != _BAGS_TAB))
         self.listen(self.document.changed, self._follow_outlines)
         for tick in self.settings.ticks.values():
             tick.toggled.connect(lambda: self.refresh_soon())
         self._follow_outlines()
         if self.list.study is not None:
             self.results.show_study(self.list.study, open_slide=False)
+            self.new_bags.follow_study()
 
     def run(self) -> None:
         if self._may_replace_study():
@@ -97,8 +107,20 @@ class MilDock(Dock):
 
     def refresh(self) -> None:
         has_study = self.list.study is not None
-        self.tabs.setTabEnabled(_RESULTS_TAB, has_study)
-        self.tabs.setTabToolTip(_RESULTS_TAB, "The last study" if has_study else self._no_study())
+        for tab, tooltip in (
+            (_RESULTS_TAB, "The last study"),
+            (_NEW_TAB, "Apply it to slides without labels"),
+        ):
+            self.tabs.setTabEnabled(tab, has_study)
+            self.tabs.setTabToolTip(tab, tooltip if has_study else self._no_study())
+        self.painter.setVisible(bool(self.list.study and self.list.study.bags[0].placement))
+
+    def _paint(self, to_front: bool = False) -> None:
+        """The slide is coloured by the page on show."""
+        if self.tabs.currentIndex() == _NEW_TAB:
+            self.new_bags.paint(to_front)
+        else:
+            self.results.follow_slide(to_front)
 
     def _not_ready(self) -> str | None:
         return self.busy() or (None if self.settings.classifiers else "Tick a classifier first.")
@@ -118,13 +140,15 @@ class MilDock(Dock):
             self.list.follow_outlines(section)
 
     def _show_source(self, source: BagSource) -> None:
-        self.results.look_at(
+        self.painter.look_at(
             source.open_slide(self.settings.bags.read().um_per_px or None), source.area
         )
 
     def _start_study(self, is_unsaved: bool) -> None:
         with self.tasks.reporting():
-            self.tasks.start(self._study(), partial(self._show_study, is_unsaved=is_unsaved))
+            self.tasks.start(
+                with_remedies(self._study()), partial(self._show_study, is_unsaved=is_unsaved)
+            )
 
     def _study(self) -> Work[Study]:
         """Reads the controls now, on the interface's thread."""
@@ -133,7 +157,8 @@ class MilDock(Dock):
             return run_study(self.list.table, settings)
         sources, how = self.list.sources, self.settings.bags.read()
         model = self.document.model if how.features == "ultra" else None
-        tiling = tile_bags(sources, how.features, how.tile_um or None, how.um_per_px or None, model)
+        sizes = how.tile_um or None, how.um_per_px or None
+        tiling = tile_bags(sources, how.kind, *sizes, model, self.list.each_image_a_patient)
 
         def work() -> Work[Study]:
             return (yield from run_study((yield from tiling), settings))
@@ -147,12 +172,16 @@ class MilDock(Dock):
 
     def _show_study(self, study: Study, is_unsaved: bool = False) -> None:
         self.list.study, self.list.has_unsaved_study = study, is_unsaved
+        self.list.applied = None
+        self.new_bags.follow_study()
         self.refresh()
-        self.tabs.setCurrentIndex(_RESULTS_TAB)
+        with signals_blocked(self.tabs):  # Or the earlier study would be painted first.
+            self.tabs.setCurrentIndex(_RESULTS_TAB)
         self.results.show_study(study)
 
     def _show_opened(self, study: Study) -> None:
-        if not self.list.bags:
+        if all(map(is_sample, self.list.sources)) and self.list.table is None:
+            self.list.clear()
             self.list.list_studied_bags(study)
             self.settings.take_from(study)
         self._show_study(study)
@@ -171,8 +200,10 @@ class MilDock(Dock):
         study, folder = self.list.study, controls.ask_folder(self, "Export to a folder")
         if study is None or folder is None:
             return
-        question = f"{folder.name} holds a study already. Replace it?"
-        if not (folder / STUDY_FILE).exists() or confirm(self, question):
+        question = f"{folder.name} holds results already. Replace them?"
+        if not ((folder / STUDY_FILE).exists() or holds_new_bags(folder)) or confirm(
+            self, question
+        ):
             self.list.is_exporting = self.tasks.start(
                 export_study(study, folder, self.results.classifier.currentText()),
                 partial(self._report, f"Exported to {folder.name}."),

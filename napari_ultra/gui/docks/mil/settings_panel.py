@@ -5,13 +5,15 @@ from typing import Any
 
 from qtpy.QtWidgets import QCheckBox, QGridLayout, QWidget
 
+from napari_ultra.core.errors import UltraError
 from napari_ultra.gui.widgets.controls import explained, folded, lay_out
 from napari_ultra.gui.widgets.forms import Form
 from napari_ultra.mil import Study, StudySettings
 from napari_ultra.mil.classifiers import BASE_CLASSIFIERS, CONSENSUS, DEFAULT_CONSENSUS
 from napari_ultra.mil.features import Histograms
+from napari_ultra.mil.slide_bags import MAX_TILE_UM
 from napari_ultra.mil.study import MAX_REFITS, MAX_SPLITS
-from napari_ultra.mil.tiling import MAX_TILE_UM
+from napari_ultra.model.description import HUB
 from napari_ultra.slides.slide import MAX_SCORABLE_UM_PER_PX
 
 _INHERITS = "Gives every tile its bag's label, then "
@@ -26,6 +28,8 @@ _TOOLTIPS = {
     "MILBoost": "Adds up 100 simple rules, each about one feature",
     "MILES": "Judges a bag by its likeness to a few chosen tiles",
     "attention": "A small neural network that learns which tiles to attend to",
+    "tunedSVM": "Picks its own kernel and C on the training patients, to call bags rightly",
+    "stableSVM": "Follows its training bags only as far as its refits still mark the same tiles",
     "consensus": "Lets 10 refits of one classifier vote on each tile. Takes 10 times as long",
 }
 
@@ -33,19 +37,37 @@ _TOOLTIPS = {
 @dataclass(frozen=True)
 class BagSettings:
     features: str = "ultra"
+    foundation: str = ""
     tile_um: float = 0  # 0 is automatic.
     um_per_px: float = 0  # For images that state none. 0 is not given.
     voters: str = DEFAULT_CONSENSUS
+
+    @property
+    def kind(self) -> str:
+        """The `features` of `tile_bags`."""
+        if self.features != HUB:
+            return self.features
+        if not self.foundation.strip():
+            raise UltraError("Type a model's name or folder under Settings > Foundation.")
+        return HUB + self.foundation.strip().removeprefix(HUB)
 
 
 def _control(label: str, tooltip: str, **options: Any) -> dict[str, Any]:
     return {"label": label, "tooltip": tooltip, **options}
 
 
-_FEATURES = [("ULTRA model", "ultra"), ("Colour and texture", "histograms")]
+_FEATURES = [
+    ("ULTRA model", "ultra"),
+    ("Colour and texture", "histograms"),
+    ("Foundation model", HUB),
+]
 _VOTERS = [(name, CONSENSUS + name) for name in BASE_CLASSIFIERS]
 _BAG_CONTROLS = {
     "features": _control("Features", "A feature table brings its own", choices=_FEATURES),
+    "foundation": _control(
+        "Foundation",
+        "For such features: a name on huggingface.co, like facebook/dinov2-small, or a folder",
+    ),
     "tile_um": _control(
         "Tile, µm", "Automatic is 256, or less for small bags", max=MAX_TILE_UM, step=1
     ),
@@ -61,7 +83,7 @@ _STUDY_CONTROLS = {
     "refits": _control("Refits", "How often each is trained again", min=2, max=MAX_REFITS),
     "fraction": _control("Each sees", "Its share of the patients", min=0.01, max=0.99, step=0.01),
     "splits": _control("Splits", "With 3 or more, each bag is tested", min=1, max=MAX_SPLITS),
-    "kernel": _control("Kernel", "rbf lets the SVMs and MILES draw curved boundaries"),
+    "kernel": _control("Kernel", "rbf lets simpleSVM, miSVM and MILES draw curved boundaries"),
     "cost": _control("C", "Higher follows the training bags closer", min=0.001, step=0.001),
     "seed": _control("Seed", "The same number gives the same random splits", max=10**9),
 }
@@ -96,7 +118,9 @@ class SettingsPanel(QWidget):
         voters = [name for name in names if name.startswith(CONSENSUS)]
         for name, tick in self.ticks.items():
             tick.setChecked(bool(voters) if name == "consensus" else name in names)
-        features = "histograms" if study.description.startswith(Histograms.title) else "ultra"
+        kind = "histograms" if study.description.startswith(Histograms.title) else "ultra"
+        kind = (study.kept and study.kept.features.kind) or kind
+        features = (HUB, kind.removeprefix(HUB)) if kind.startswith(HUB) else (kind, "")
         tile_um = place.tile_um if place else 0
-        self.bags.show(BagSettings(features, tile_um, 0, (*voters, DEFAULT_CONSENSUS)[0]))
+        self.bags.show(BagSettings(*features, tile_um, 0, (*voters, DEFAULT_CONSENSUS)[0]))
         self.study.show(study.settings)

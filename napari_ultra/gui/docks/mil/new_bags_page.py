@@ -1,0 +1,151 @@
+"""Apply the study to slides without labels."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from qtpy.QtWidgets import QAbstractItemView
+from superqt.utils import signals_blocked
+
+from napari_ultra.gui.docks.dock import Panel
+from napari_ultra.gui.docks.mil.bag_list import BagList
+from napari_ultra.gui.docks.mil.bags_page import ask_for_slides, ask_for_table
+from napari_ultra.gui.docks.mil.painter import Painter
+from napari_ultra.gui.docks.mil.remedies import with_remedies
+from napari_ultra.gui.docks.mil.settings_panel import SettingsPanel
+from napari_ultra.gui.widgets import controls
+from napari_ultra.gui.widgets.controls import button, chooser, label, lay_out, row, show_text
+from napari_ultra.gui.widgets.tables import compact_table, fill_table
+from napari_ultra.mil import Applied, BagSource, advise, apply_study, new_bags
+from napari_ultra.mil.applying import why_not_applicable
+from napari_ultra.mil.exports.folder import export_applied, holds_new_bags
+from napari_ultra.mil.exports.summary import NEW_COLUMNS, new_bag_rows, record_text
+from napari_ultra.mil.features import gave_features
+from napari_ultra.progress import Work
+from napari_ultra.scoring.regions import excluded_area
+
+_PURPOSE = "The study's refits judge slides that have no label. Choose some."
+
+
+class NewBagsPage(Panel):
+    def __init__(self, painter: Painter, bags: BagList, settings: SettingsPanel) -> None:
+        super().__init__(painter.workspace, painter.tasks)
+        self._painter, self._list, self._settings = painter, bags, settings
+        self.classifier = chooser("The classifier whose calls are shown")
+        self.table = compact_table(NEW_COLUMNS)
+        self.table.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
+        controls.set_tooltip(self.table, "Click a bag to see its tiles")
+        controls.shrink_to(self.table, 90)
+        self.record, self.notes = label(), label(style=controls.WARNING_STYLE)
+        no_slides = partial(self._obstacle, to_slides=True)
+        choosers = row(
+            button(
+                "This slide",
+                "Judge the slide on show, without its exclusions",
+                self._judge_current,
+                lambda: no_slides() or self.no_slide(),
+            ),
+            button("Others…", "Judge slides or photographs", self._judge_files, no_slides),
+            button("A folder…", "Judge all slides in a folder", self._judge_folder, no_slides),
+            button(
+                "A table…",
+                "Judge a list of slides (file), or a table of the study's features",
+                lambda: self._judge(ask_for_table(self)),
+                self._obstacle,
+            ),
+        )
+        exporter = button(
+            "Export scores…",
+            "Write each bag's scores, each tile's positiveness, and overlays",
+            self._export,
+            lambda: self.busy() if bags.applied else "Judge some slides first.",
+        )
+        parts = choosers, self.classifier, self.record, self.table, self.notes, exporter
+        lay_out(self, *parts, stretching=self.table)
+        self.classifier.activated.connect(lambda: self._redraw())
+        self.table.currentCellChanged.connect(lambda index, *_: self._show_bag(index))
+
+    def follow_study(self) -> None:
+        """The list has another study."""
+        assert self._list.study is not None
+        self.classifier.clear()
+        self.classifier.addItems(self._list.study.classifiers)
+        self.classifier.setCurrentText(advise(self._list.study).for_bags)
+        self._redraw(paint=False)
+
+    def paint(self, to_front: bool = True) -> None:
+        if (applied := self._list.applied) is None:
+            self._painter.overlay.clear()
+        else:
+            name = self.classifier.currentText()
+            self._painter.paint(applied, name, self.table.currentRow(), to_front=to_front)
+
+    def _obstacle(self, to_slides: bool = False) -> str | None:
+        study = self._list.study
+        return self.busy() or (why_not_applicable(study, to_slides) if study else "Run a study.")
+
+    def _judge_current(self) -> None:
+        section = self.workspace.current
+        assert section is not None and section.slide is not None
+        left_out = excluded_area(section.outlines)
+        area = None if left_out.is_empty else section.image_box.difference(left_out)
+        self._judge([BagSource(section.slide.name, section.slide, area=area)])
+
+    def _judge_files(self) -> None:
+        self._judge([BagSource(path.name, path) for path in ask_for_slides(self)])
+
+    def _judge_folder(self) -> None:
+        self._judge(controls.ask_folder(self, "Judge a folder of slides"))
+
+    def _judge(self, source: Path | Sequence[BagSource] | None) -> None:
+        study, um_per_px = self._list.study, self._settings.bags.read().um_per_px or None
+        if not (source and study and study.kept):
+            return
+        record = study.kept.features
+
+        def work() -> Work[Applied]:
+            # The case may have gone on to a taught model, where the study used the shipped one.
+            own = model if model and gave_features(model, record) else None
+            bags = yield from new_bags(study, source, um_per_px, own)
+            return (yield from apply_study(study, bags))
+
+        with self.tasks.reporting():
+            model = self.document.model if record.kind == "ultra" else None
+            self.tasks.start(with_remedies(work()), self._show_applied)
+
+    def _show_applied(self, applied: Applied) -> None:
+        self._list.applied = applied
+        self._redraw(paint=False)
+        with signals_blocked(self.table):
+            self.table.selectRow(0)
+        self._show_bag(0)
+
+    def _show_bag(self, index: int) -> None:
+        if self._list.applied is not None and index >= 0:
+            self._painter.go_to_bag(self._list.applied.bags[index])
+            self.paint()
+
+    def _redraw(self, paint: bool = True) -> None:
+        study, applied, name = self._list.study, self._list.applied, self.classifier.currentText()
+        assert study is not None
+        fill_table(self.table, new_bag_rows(applied, name) if applied else [])
+        self.record.setText(record_text(study, name) if applied else _PURPOSE)
+        show_text(
+            self.notes, " ".join(applied.notes) if applied else why_not_applicable(study) or ""
+        )
+        if paint:
+            self.paint()
+
+    def _export(self) -> None:
+        applied, folder = self._list.applied, controls.ask_folder(self, "Export to a folder")
+        if applied is None or folder is None:
+            return
+        question = f"{folder.name} holds the scores of new bags already. Replace them?"
+        if not holds_new_bags(folder) or controls.confirm(self, question):
+            self._list.is_exporting = self.tasks.start(
+                export_applied(applied, folder, self.classifier.currentText()),
+                lambda problems: self.tasks.say(
+                    " ".join([f"Exported to {folder.name}.", *problems[:1]])
+                ),
+                on_end=partial(setattr, self._list, "is_exporting", False),
+            )

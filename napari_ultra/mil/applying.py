@@ -1,0 +1,119 @@
+"""A study's kept refits on bags without labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from dask.system import CPU_COUNT
+
+from napari_ultra.core.errors import UltraError
+from napari_ultra.mil.bags import Bag, BagSet
+from napari_ultra.mil.calls import BagCalls
+from napari_ultra.mil.feature_table import read_new_bags
+from napari_ultra.mil.refits import KeptRefits
+from napari_ultra.mil.slide_bags import tile_new_bags
+from napari_ultra.mil.sources import BagSource, unlabelled_sources
+from napari_ultra.mil.study import Study, Trial
+from napari_ultra.mil.workers import run_jobs
+from napari_ultra.model.model import Model
+from napari_ultra.progress import Progress, Work
+
+
+@dataclass(frozen=True, eq=False)
+class Applied(BagCalls):
+    """What a study says of new bags."""
+
+    study: Study
+    bags: tuple[Bag, ...]
+    trials: dict[str, list[Trial]]  # For each classifier, one for each bag.
+    in_study: tuple[bool, ...]  # Whether some refits have learnt from the bag's slide.
+    notes: tuple[str, ...]
+
+    @property
+    def classifiers(self) -> tuple[str, ...]:
+        return self.study.classifiers
+
+    @property
+    def refits(self) -> int:
+        return self.study.refits
+
+    def calls(self, classifier: str, bag: int) -> np.ndarray:
+        return self.trials[classifier][bag].calls
+
+    def bag_scores(self, classifier: str, bag: int) -> np.ndarray:
+        return self.trials[classifier][bag].bag_scores[:, 0]
+
+
+def why_not_applicable(study: Study, to_slides: bool = False) -> str | None:
+    """The reason why the study can judge no new bags, or no slides, if there is one."""
+    if study.kept is None:
+        return "This study is from an earlier release, which kept no refits. Run it again."
+    if to_slides and study.kept.features.tile_um is None:
+        return "This study learnt from a table of features, not from slides. Give it such a table."
+    return None
+
+
+def new_bags(
+    study: Study,
+    source: Path | Sequence[BagSource],
+    um_per_px: float | None = None,
+    model: Model | None = None,
+    features: str | None = None,
+) -> Work[BagSet]:
+    """Bags with the study's own features, from slides or from any file or folder that it takes.
+
+    `um_per_px` is for slides that state none. `model` is the study's, if that was not the shipped
+    one, and `features` says where its foundation model is now, if that has moved.
+    """
+    yield Progress("Looking", 0, 0)
+    record = _kept(study).features
+    sources = unlabelled_sources(source) if isinstance(source, Path) else source
+    if sources is not None:
+        _kept(study, to_slides=True)
+        return (yield from tile_new_bags(sources, record, um_per_px, model, features))
+    assert isinstance(source, Path)
+    if record.tile_um is not None:
+        raise UltraError(
+            f"{source}: this study describes slides itself ({study.description}), and cannot tell "
+            "that a table has the same features. Give slides, or a list with the column 'file'."
+        )
+    return (yield from read_new_bags(source, record))
+
+
+def apply_study(study: Study, bag_set: BagSet) -> Work[Applied]:
+    """Each kept refit's score for each of the `new_bags`, and its call for each instance."""
+    kept = _kept(study)
+    if not kept.features.describes_like(bag_set.feature_record):
+        raise UltraError(
+            f"These bags ({bag_set.description}) do not have the study's features "
+            f"({study.description}). Make them with `new_bags`."
+        )
+
+    def judge(name: str, bag: int) -> Trial:
+        by_refit = [
+            each.scores(bag_set.features[bag : bag + 1]) for each in kept.by_classifier[name]
+        ]
+        bags, instances = map(np.stack, zip(*by_refit, strict=True))
+        return Trial(bags, instances > 0)
+
+    names, count = study.classifiers, len(bag_set.bags)
+    jobs = [partial(judge, name, bag) for bag in range(count) for name in names]
+    results = yield from run_jobs("Applying the refits", jobs, CPU_COUNT)
+    trials = {name: results[at :: len(names)] for at, name in enumerate(names)}
+    known = {bag.identity for bag in study.bags} - {""}
+    in_study, notes = tuple(bag.identity in known for bag in bag_set.bags), bag_set.notes
+    if any(in_study):
+        notes += (
+            f"Bags that were in the study: {sum(in_study)} of {count}. Refits learnt from them, "
+            "so their calls test nothing.",
+        )
+    return Applied(study, bag_set.bags, trials, in_study, notes)
+
+
+def _kept(study: Study, to_slides: bool = False) -> KeptRefits:
+    if reason := why_not_applicable(study, to_slides):
+        raise UltraError(reason)
+    assert study.kept is not None
+    return study.kept

@@ -1,0 +1,219 @@
+"""Least-squares SVMs that choose their own settings, among their training patients alone.
+
+Least squares has a closed form, so dozens of inner refits cost about as much as one miSVM.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from napari_ultra.mil.classifiers.base import StandardisedClassifier
+from napari_ultra.mil.classifiers.kernels import Kernel, blocks
+from napari_ultra.mil.classifiers.mapping import Mapping
+from napari_ultra.mil.classifiers.rules import Plane
+from napari_ultra.mil.classifiers.stack import Stack
+from napari_ultra.mil.sampling import draw_subsamples, inner_folds
+from napari_ultra.mil.workers import checkpoint
+
+_MOST_FALSE_MARKS = 0.15  # Of the instances of negative bags.
+_MOST_FOR_RBF = 20_000  # Instances.
+_RIDGE_FLOOR = 1e-6
+
+
+class _Pattern(NamedTuple):
+    """How disease lies in a bag."""
+
+    top_share: float  # The share of a bag's instances whose mean is its score.
+    enrichment: float  # How much commoner a marked instance must be in positive bags.
+    # In standard errors. A bag's few highest instances are noisier than its mean.
+    handicap: float
+
+
+_DIFFUSE, _FOCAL = _Pattern(1, 1.25, 0), _Pattern(0.05, 2, 2)
+
+
+class _Problem:
+    """Fits the bags' labels to their instances. Classes weigh the same, and so do their bags."""
+
+    def __init__(self, stack: Stack, labels: np.ndarray, kernel: Kernel, seed: int) -> None:
+        self.stack, self.labels, self.kernel = stack, labels, kernel
+        self.mapping = Mapping(stack.instances, kernel, seed, narrow=True)
+        self.all_bags = np.arange(len(labels))
+
+    def weights(self, bags: np.ndarray) -> np.ndarray:
+        """Each instance's, (instances,): each class of `bags` sums to 1, and others have 0."""
+        labels, by_bag = self.labels[bags], np.zeros(len(self.labels))
+        by_bag[bags] = 1 / np.bincount(labels, minlength=2)[labels.astype(int)]
+        return (by_bag / self.stack.sizes)[self.stack.bag_of]
+
+    def solve(self, bags: np.ndarray, costs: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """Weights (coordinates, costs) and biases (costs,), learnt from `bags`.
+
+        They minimise C x the mean squared error + |w|² x the instances' total variance.
+        """
+        values, shares = self.mapping.coordinates, (self.weights(bags) / 2).astype(np.float32)
+        signs = np.where(self.labels, 1, -1).astype(np.float32)[self.stack.bag_of]
+        centre, target, rows = shares @ values, (shares * signs) @ values, np.flatnonzero(shares)
+        scatter = np.zeros((len(centre), len(centre)), np.float32)
+        for block in blocks(len(rows), len(centre)):
+            part = (values[rows[block]] - centre) * np.sqrt(shares[rows[block], None])
+            scatter += part.T @ part
+        variance, solutions = max(np.trace(scatter), _RIDGE_FLOOR), []
+        for cost in costs:
+            checkpoint()
+            matrix = scatter.copy()
+            matrix[np.diag_indices_from(matrix)] += variance / cost
+            factor = cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+            solutions.append(cho_solve(factor, target, check_finite=False))
+        weights = np.stack(solutions, axis=1)
+        # To one spread of scores, so that refits and costs can be compared.
+        weights /= np.sqrt(np.maximum(((scatter @ weights) * weights).sum(axis=0), _RIDGE_FLOOR))
+        return weights, -centre @ weights
+
+    def scores(self, bags: np.ndarray, costs: tuple[float, ...]) -> np.ndarray:
+        """Of all instances, (instances, costs), by what `solve` learns from `bags`."""
+        weights, biases = self.solve(bags, costs)
+        return self.mapping.coordinates @ weights + biases
+
+    def held_out_scores(self, folds: list[np.ndarray], costs: tuple[float, ...]) -> np.ndarray:
+        """(instances, costs), each by the fold that did not train on it."""
+        held_out = np.empty((len(self.stack.instances), len(costs)))
+        for train in folds:
+            unseen = self.weights(train) == 0
+            held_out[unseen] = self.scores(train, costs)[unseen]
+        return held_out
+
+    def threshold(self, bags: np.ndarray, scores: np.ndarray, enrichment: float) -> float:
+        """Above it, instances are `enrichment` times commoner in positive than negative bags.
+
+        It is raised if it would mark over _MOST_FALSE_MARKS of the negative bags' instances.
+        """
+        weights, labels = self.weights(bags), self.labels[self.stack.bag_of]
+        edges = np.linspace(scores.min(), scores.max(), 400)
+        positive, negative = (
+            np.histogram(scores, edges, weights=weights * members)[0][::-1].cumsum()[::-1]
+            for members in (labels, ~labels)
+        )
+        gains = positive - enrichment * negative
+        # The middle of the broad peak moves less from one sample to the next than its top does.
+        peak = np.maximum(gains - max(gains.max(), 0) / 2, 0)
+        lowest = edges[(negative > _MOST_FALSE_MARKS).sum()]
+        return float(max(lowest, np.average(edges[:-1], weights=peak) if peak.any() else lowest))
+
+
+@dataclass(frozen=True, eq=False)
+class _Choice:
+    """Settings, with the scores (instances,) that they gave to patients left out."""
+
+    problem: _Problem
+    cost: float
+    scores: np.ndarray
+    pattern: _Pattern
+
+    @property
+    def by_bag(self) -> np.ndarray:
+        return self.problem.stack.top_mean(self.scores, self.pattern.top_share)
+
+    @property
+    def merit(self) -> float:
+        """The correlation of bags' scores and labels, which for few bags is steadier than AUC."""
+        scores = self.by_bag
+        correlation = np.corrcoef(scores, self.problem.labels)[0, 1] if np.ptp(scores) else 0
+        fishers_z = np.arctanh(np.clip(correlation, -0.999, 0.999))
+        return fishers_z - self.pattern.handicap / np.sqrt(len(scores))
+
+    def rule(self, own_threshold: bool = False) -> Plane:
+        """Learnt from all bags. A bag's 0 lies midway between the classes, in their spread.
+
+        The instances' threshold comes from the patients left out, or from its own scores, which
+        are steadier, but true only at a low cost.
+        """
+        problem, labels = self.problem, self.problem.labels
+        weights, biases = problem.solve(problem.all_bags, (self.cost,))
+        scores = (
+            problem.mapping.coordinates @ weights[:, 0] + biases if own_threshold else self.scores
+        )
+        threshold = problem.threshold(problem.all_bags, scores, self.pattern.enrichment)
+        by_bag, share = self.by_bag, self.pattern.top_share
+        middle, spread = (by_bag[labels].mean() + by_bag[~labels].mean()) / 2, by_bag.std() or 1
+        plane = problem.mapping.plane(weights[:, 0] / spread, (biases[0] - threshold) / spread)
+        return replace(plane, top_share=share, bag_bias=(threshold - middle) / spread)
+
+
+def _choices(problem: _Problem, folds: list[np.ndarray], costs: tuple[float, ...]) -> list[_Choice]:
+    if not folds:  # Too few patients to choose by: the most cautious settings.
+        scores = problem.scores(problem.all_bags, costs[:1])
+        return [_Choice(problem, costs[0], scores[:, 0], _DIFFUSE)]
+    by_cost = zip(costs, problem.held_out_scores(folds, costs).T, strict=True)
+    return [_Choice(problem, *each, pattern) for each in by_cost for pattern in (_DIFFUSE, _FOCAL)]
+
+
+class TunedSVM(StandardisedClassifier):
+    """Takes the kernel, C and pooling that best tell bags apart in a cross-validation by patient.
+
+    After `fit`, `kernel_` and `C_` are what it chose.
+    """
+
+    def __init__(
+        self, costs: tuple[float, ...] = (10, 100, 1000, 10_000), random_state: int = 0
+    ) -> None:
+        self.costs = costs
+        self.random_state = random_state
+
+    def _fit(self, stack: Stack, labels: np.ndarray, patients: np.ndarray) -> Plane:
+        folds = inner_folds(labels, patients, np.random.default_rng(self.random_state))
+        tries_rbf = folds and len(stack.instances) <= _MOST_FOR_RBF
+        kernels: tuple[Kernel, ...] = ("linear", "rbf") if tries_rbf else ("linear",)
+        problems = (_Problem(stack, labels, kernel, self.random_state) for kernel in kernels)
+        choices = (each for problem in problems for each in _choices(problem, folds, self.costs))
+        best = max(choices, key=lambda choice: choice.merit)
+        self.kernel_, self.C_ = best.problem.kernel, best.cost
+        return best.rule()
+
+
+class StableSVM(StandardisedClassifier):
+    """A linear one that follows its training bags only as closely as lets it agree with itself.
+
+    It refits itself on `members` subsamples of its patients, and raises C for as long as each two
+    refits keep an S+ of `agreement` on patients that neither saw. After `fit`, `C_` is that C.
+    """
+
+    def __init__(
+        self,
+        agreement: float = 0.75,
+        members: int = 10,
+        costs: tuple[float, ...] = (3, 10, 30),
+        random_state: int = 0,
+    ) -> None:
+        self.agreement = agreement
+        self.members = members
+        self.costs = costs
+        self.random_state = random_state
+
+    def _fit(self, stack: Stack, labels: np.ndarray, patients: np.ndarray) -> Plane:
+        rng = np.random.default_rng(self.random_state)
+        problem = _Problem(stack, labels, "linear", self.random_state)
+        subsamples = draw_subsamples(labels, patients, self.members, 0.8, rng)
+        s_plus = self._self_agreement(problem, subsamples)
+        # Between the costs tried, so that a small change of patients is a small change of C.
+        falling = np.minimum.accumulate(s_plus)
+        self.C_ = float(np.exp(np.interp(-self.agreement, -falling, np.log(self.costs))))
+        choices = _choices(problem, inner_folds(labels, patients, rng), (self.C_,))
+        return max(choices, key=lambda choice: choice.merit).rule(own_threshold=True)
+
+    def _self_agreement(self, problem: _Problem, subsamples: list[np.ndarray]) -> np.ndarray:
+        """S+ for each cost; 0 if no two refits with different patients left out the same one."""
+        refits = []
+        for bags in {bags.tobytes(): bags for bags in subsamples}.values():
+            scores = problem.scores(bags, self.costs)
+            thresholds = [problem.threshold(bags, each, _DIFFUSE.enrichment) for each in scores.T]
+            refits.append((scores > thresholds, problem.weights(bags) == 0))
+        both, either = np.zeros((2, len(self.costs)))
+        for (first, first_unseen), (second, second_unseen) in combinations(refits, 2):
+            unseen = first_unseen & second_unseen
+            both += (first & second)[unseen].sum(axis=0)
+            either += (first | second)[unseen].sum(axis=0)
+        return both / np.maximum(either, 1)

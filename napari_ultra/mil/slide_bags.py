@@ -1,0 +1,233 @@
+"""Slides and regions as bags: whose they are, and the tiles and features of each."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from napari_ultra.core.errors import UltraError
+from napari_ultra.core.files import readable
+from napari_ultra.mil.bags import (
+    Bag,
+    BagSet,
+    FeatureRecord,
+    check_classes,
+    check_size,
+    patient_keys,
+)
+from napari_ultra.mil.errors import EmptyBagError, UnknownPatientsError
+from napari_ultra.mil.features import Describer, Embeddings, describer_for, same_describer
+from napari_ultra.mil.placement import Placement
+from napari_ultra.mil.sampling import check_patients
+from napari_ultra.mil.sources import BagSource, distinct_names
+from napari_ultra.mil.tiling import Described, describe_tiles
+from napari_ultra.model.description import HUB
+from napari_ultra.model.model import Model
+from napari_ultra.progress import Progress, Work
+from napari_ultra.scoring import SlideRecord
+from napari_ultra.slides import Slide
+from napari_ultra.ultra.hub import is_hub
+
+MIN_TILE_UM, MAX_TILE_UM = 32, 1024
+NO_PATIENTS = "No patients were given, so each slide counts as a patient of its own."
+_USUAL_TILES_UM = (256, 128, 64)
+_WANTED_TILES = 20
+
+
+class _Scene(NamedTuple):
+    source: BagSource
+    record: SlideRecord
+    origin: int  # Which of the given sources it is a scene of.
+
+
+def tile_bags(
+    sources: Sequence[BagSource],
+    features: str = "ultra",
+    tile_um: float | None = None,
+    um_per_px: float | None = None,
+    model: Model | None = None,
+    each_image_a_patient: bool = False,
+) -> Work[BagSet]:
+    """A bag for each source, of the tiles that lie at least half inside it and hold tissue.
+
+    Each scene of a file is a bag, with the file's label and patient. `um_per_px` is for slides that
+    state no pixel size. By default `tile_um` is the largest of 256, 128 and 64 that gives a
+    typical bag 20 tiles. A slide needs a patient, unless `each_image_a_patient`.
+    """
+    _check_labels(sources)
+    scenes = yield from _open_scenes(sources, um_per_px)
+    sources, records = [each.source for each in scenes], [each.record for each in scenes]
+    patients, unknown = _patients(sources, records)
+    check_patients(np.array([source.label for source in sources]), patient_keys(patients))
+    if unknown and not each_image_a_patient:
+        raise UnknownPatientsError(
+            f"{unknown[0]} has no patient (slides without one: {len(unknown)}). If one patient's "
+            "slides were used both to train and to test, the figures would flatter.",
+            "Give --patient-pattern, a list with the column 'patient', or folders LABEL/PATIENT. "
+            "If no two are of the same patient, give --each-image-a-patient.",
+        )
+    _check_overlaps(sources, records, patients)
+    tile_um = _usual_tile_um(sources, records) if tile_um is None else float(tile_um)
+    if not MIN_TILE_UM <= tile_um <= MAX_TILE_UM:
+        raise UltraError(f"Tiles of {tile_um:g} µm: choose {MIN_TILE_UM} to {MAX_TILE_UM} µm.")
+    describer, cautions = describer_for(features, tile_um, model), []
+    if not any(source.patient for source in sources):
+        cautions.append(NO_PATIENTS)
+    if isinstance(describer, Embeddings):
+        cautions += filter(None, [describer.caution({record.fingerprint for record in records})])
+    if is_hub(features) and (folder := Path(features.removeprefix(HUB)).expanduser()).is_dir():
+        features = f"{HUB}{folder.resolve()}"  # The study may be applied from another folder.
+    bags = yield from _bags(scenes, patients, features, describer, tile_um, um_per_px)
+    return replace(bags, notes=(*bags.notes, *cautions))
+
+
+def tile_new_bags(
+    sources: Sequence[BagSource],
+    record: FeatureRecord,
+    um_per_px: float | None = None,
+    model: Model | None = None,
+    features: str | None = None,
+) -> Work[BagSet]:
+    """Likewise without labels, and with the very tiles and features that `record` tells of."""
+    assert record.tile_um is not None
+    if not sources:
+        raise UltraError("There are no new bags. Choose slides.")
+    describer = same_describer(record, model, features)
+    scenes = yield from _open_scenes([replace(each, label=None) for each in sources], um_per_px)
+    patients = [readable(scene.source.patient) for scene in scenes]
+    try:
+        return (
+            yield from _bags(scenes, patients, record.kind, describer, record.tile_um, um_per_px)
+        )
+    except EmptyBagError as error:
+        raise UltraError(f"{error.cause} Leave it out: the study's tiles are fixed.") from error
+
+
+def _open_scenes(sources: Sequence[BagSource], um_per_px: float | None) -> Work[list[_Scene]]:
+    scenes = []
+    for origin, source in enumerate(sources):
+        yield Progress("Opening slides", origin, len(sources))
+        for scene in source.scenes():
+            scenes.append(_Scene(scene, SlideRecord.of(scene.open_slide(um_per_px)), origin))
+    return scenes
+
+
+def _bags(
+    scenes: Sequence[_Scene],
+    patients: Sequence[str],
+    kind: str,
+    describer: Describer,
+    tile_um: float,
+    um_per_px: float | None,
+) -> Work[BagSet]:
+    bags, values, notes = [], [], []
+    bags_of = Counter(scene.origin for scene in scenes)
+    for index, name in enumerate(distinct_names([readable(each.source.name) for each in scenes])):
+        source, record, origin = scenes[index]
+        slide = source.open_slide(um_per_px)
+        with closing(describe_tiles(slide, source.area, tile_um, describer)) as work:
+            described = yield from _as_step(work, Progress("Describing bags", index, len(scenes)))
+        if not len(described.tiles):
+            bags_of[origin] -= 1
+            if bags_of[origin] and not described.unreadable:
+                continue  # A scene of bare glass, beside others.
+            raise EmptyBagError(
+                f"Bag {name!r} is empty: no tile of {tile_um:g} µm with readable tissue lies at "
+                "least half inside it.",
+                "Remove it, enlarge it, or choose smaller tiles.",
+            )
+        if described.unreadable:
+            notes.append(f"{name}: unreadable tiles left out: {described.unreadable}.")
+        unsaved = None if slide.path else slide
+        label = None if source.label is None else bool(source.label)
+        place = Placement(record, tile_um, described.tiles, source.area, slide.path, unsaved)
+        bags.append(Bag(name, label, patients[index], len(place.tiles), place))
+        values.append(described.features)
+        check_size(sum(each.size for each in values))
+    if divided := sum(count > 1 for count in bags_of.values()):
+        notes.append(f"Files whose scenes are several bags, each with the file's label: {divided}.")
+    features = FeatureRecord(
+        count=values[0].shape[1],
+        kind=kind,
+        tile_um=tile_um,
+        title=describer.title,
+        checksum=describer.checksum,
+        runtime_name=describer.runtime_name,
+    )
+    title = f"{describer.title}, tiles of {tile_um:g} µm"
+    return BagSet(tuple(bags), tuple(values), title, tuple(notes), features)
+
+
+def _check_labels(sources: Sequence[BagSource]) -> None:
+    if not sources:
+        raise UltraError("There are no bags. Add slides, outlines or a feature table.")
+    if unlabelled := [source.name for source in sources if source.label is None]:
+        raise UltraError(
+            f"{unlabelled[0]} has no label (bags without one: {len(unlabelled)}). Label each "
+            "positive or negative, or sort the slides into folders with those names."
+        )
+    check_classes([bool(source.label) for source in sources], len(sources))
+
+
+def _patients(
+    sources: Sequence[BagSource], records: Sequence[SlideRecord]
+) -> tuple[list[str], list[str]]:
+    """A bag without a patient takes that of another bag on its slide, or else the slide's name.
+
+    Also returns the names of the slides that have none.
+    """
+    # The scenes of a file are one slide, and so are copies of a file.
+    files = [s.slide if isinstance(s.slide, Path) else s.slide.path or s.slide for s in sources]
+    first_file: dict[str, Path | Slide] = {}
+    slides = [first_file.setdefault(r.fingerprint, f) for r, f in zip(records, files, strict=True)]
+    unique = list(dict.fromkeys(slides))
+    by_slide = dict(zip(unique, distinct_names([slide.name for slide in unique]), strict=True))
+    pairs = list(zip(sources, slides, strict=True))
+    given = {slide: source.patient for source, slide in pairs if source.patient}
+    patients = [source.patient or given.get(slide, by_slide[slide]) for source, slide in pairs]
+    return list(map(readable, patients)), [slide.name for slide in unique if slide not in given]
+
+
+def _area(source: BagSource, record: SlideRecord) -> shapely.Geometry:
+    image = shapely.box(0, 0, record.width_px, record.height_px)
+    return image if source.area is None else source.area.intersection(image)
+
+
+def _check_overlaps(
+    sources: Sequence[BagSource], records: Sequence[SlideRecord], patients: Sequence[str]
+) -> None:
+    """The same tissue must not be counted twice, nor be in both training and test bags."""
+    keys = patient_keys(patients)
+    on_slide: dict[str, list[int]] = {}
+    for index, record in enumerate(records):
+        own = _area(sources[index], record)
+        for earlier in on_slide.setdefault(record.fingerprint, []):
+            other = _area(sources[earlier], record)
+            pair = f"{sources[earlier].name} and {sources[index].name}"
+            if own.area and own.equals(other):
+                raise UltraError(f"{pair} are the same picture. Remove one of them.")
+            if keys[earlier] != keys[index] and own.intersection(other).area > 0:
+                raise UltraError(f"{pair} overlap on one slide. Give them the same patient.")
+        on_slide[record.fingerprint].append(index)
+
+
+def _usual_tile_um(sources: Sequence[BagSource], records: Sequence[SlideRecord]) -> float:
+    pairs = zip(sources, records, strict=True)
+    typical_um2 = np.median([_area(s, r).area * np.prod(r.spacing_um) for s, r in pairs])
+    fitting = (size for size in _USUAL_TILES_UM if typical_um2 >= _WANTED_TILES * size**2)
+    return float(next(fitting, _USUAL_TILES_UM[-1]))
+
+
+def _as_step(work: Work[Described], progress: Progress) -> Work[Described]:
+    """`work`, reporting `progress` in place of its own."""
+    while True:
+        yield progress
+        try:
+            next(work)
+        except StopIteration as stop:
+            return stop.value
