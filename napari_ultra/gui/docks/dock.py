@@ -6,7 +6,7 @@ from typing import Any
 
 from napari import Viewer
 from qtpy.QtCore import QEvent, QSize, Qt
-from qtpy.QtWidgets import QDockWidget, QPushButton, QSizePolicy, QWidget
+from qtpy.QtWidgets import QDockWidget, QFrame, QPushButton, QScrollArea, QSizePolicy, QWidget
 
 from napari_ultra.gui.viewer.opening import open_path
 from napari_ultra.gui.viewer.window import DOCK_WIDTH, canvas_widget, place_dock
@@ -18,10 +18,12 @@ from napari_ultra.gui.widgets.controls import (
     label,
     lay_out,
     refresh_controls,
-    scrolling,
+    shrink_to,
     single_shot,
 )
 from napari_ultra.gui.widgets.tasks import TaskPanel
+
+_LEAST_PAGE_PX = 140
 
 
 class Panel(QWidget):
@@ -113,11 +115,10 @@ class Dock(Panel):
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__(workspace_of(napari_viewer), TaskPanel())
         self.viewer, self.body = self.workspace.viewer, QWidget()
-        self.scroll_area = scrolling(self.body)
+        self.scroll_area = self.scrolled(self.body)
         # A click on anything but a box to type in leaves the keyboard with the slide.
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.setFocusProxy(canvas_widget(self.viewer))
-        self.body.installEventFilter(self.workspace.keys)  # Or Page Down would scroll the dock.
         lay_out(self, self.scroll_area, stretching=self.scroll_area)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.setMinimumWidth(260)
@@ -130,6 +131,17 @@ class Dock(Panel):
         for signal in (self.workspace.changed, self.tasks.changed):
             self.listen(signal, self.refresh_soon)
         self.refresh_soon()
+
+    def scrolled(self, page: QWidget) -> QScrollArea:
+        """In a short window the page scrolls, and what is below it stays in view."""
+        area = QScrollArea()
+        area.setWidget(page)
+        area.setWidgetResizable(True)
+        area.setFrameShape(QFrame.Shape.NoFrame)
+        area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        shrink_to(area, _LEAST_PAGE_PX)
+        page.installEventFilter(self.workspace.keys)  # Or Page Down would scroll it.
+        return area
 
     def refresh_soon(self) -> None:
         self._refreshing.start(0)

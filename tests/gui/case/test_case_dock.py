@@ -182,6 +182,7 @@ def test_the_dock_fits_and_every_control_explains_itself(worked, workspace):
     dock = worked.dock
     for index in range(dock.tabs.count()):
         worked.turn_to(dock.tabs.widget(index))
+        assert dock.tabs.widget(index).horizontalScrollBar().maximum() == 0
         assert dock.scroll_area.horizontalScrollBar().maximum() == 0
         assert dock.scroll_area.verticalScrollBar().maximum() == 0
     controls = [

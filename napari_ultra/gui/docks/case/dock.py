@@ -6,7 +6,7 @@ from pathlib import Path
 
 from napari import Viewer
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QTabWidget, QWidget
+from qtpy.QtWidgets import QScrollArea, QTabWidget, QWidget
 
 from napari_ultra.case import wording
 from napari_ultra.case.assessment import assess
@@ -41,7 +41,7 @@ class CaseDock(SlidesDock):
         shared = self.workspace, self.tasks
         self.files, self.review = FileBar(*shared), ReviewPage(*shared)
         self.specimen = SpecimenPanel(*shared, self.outline_panel)
-        self.slides = self.slides_page(self.specimen, self.specimen.proposer)
+        self.slides = self.slides_page(self.specimen)
         self.stage, self.export, self.tabs = StagePage(*shared), ExportPage(*shared), QTabWidget()
         self.rcb = RcbPage(*shared, self.stage.ruler_button)
         self._fields = *self.rcb.fields.values(), *self.stage.fields.values()
@@ -54,7 +54,7 @@ class CaseDock(SlidesDock):
             (self.stage, "Stage", "Optional: ypT, ypN, margins and your sign-off"),
             (self.export, "Export", "Write the report, tables and maps"),
         ):
-            self.tabs.setTabToolTip(self.tabs.addTab(page, title), tooltip)
+            self.tabs.setTabToolTip(self.tabs.addTab(self.scrolled(page), title), tooltip)
         self.headline = label(style="font-size: 12pt; font-weight: bold")
         explained(self.headline, "Class I is up to 1.36, II up to 3.28, and III above")
         self.tabs.setFocusPolicy(Qt.FocusPolicy.TabFocus)
@@ -101,11 +101,10 @@ class CaseDock(SlidesDock):
         self.headline.setText(wording.headline(assessment))
         self.details.setText("\n".join(lines))
         show_text(self.cautions, "\n".join(f"• {each}" for each in wording.cautions(assessment)))
-        page = self.tabs.currentWidget()
         self.marks.show(
             self.workspace.current,
-            diameters=page is not self.review,  # They would cross the tile.
-            proposal=page is self.slides and not self.workspace.scorer.busy,
+            diameters=not self.review.isVisibleTo(self),  # They would cross the tile.
+            proposal=self.slides.isVisibleTo(self) and not self.workspace.scorer.busy,
         )
 
     def _clear_canvas(self) -> None:
@@ -121,7 +120,7 @@ class CaseDock(SlidesDock):
 
     def _on_replaced(self) -> None:
         self.steps.start_afresh()
-        self.tabs.setCurrentWidget(self.slides)
+        self._turn_to(self.slides)
         self.rcb.show_entries()
         self.stage.show_entries()
         self.files.look_for_copies()
@@ -131,7 +130,7 @@ class CaseDock(SlidesDock):
         """Each step turns to its page, and does what a control there would."""
 
         def on(page: QWidget, action: Callable[[], object]) -> Callable[[], object]:
-            return lambda: (self.tabs.setCurrentWidget(page), action())
+            return lambda: (self._turn_to(page), action())
 
         return {
             "open": self.open_files,
@@ -144,6 +143,10 @@ class CaseDock(SlidesDock):
             "save": self.workspace.files.save,
             "new": self.workspace.files.new,
         }
+
+    def _turn_to(self, page: QWidget) -> None:
+        (area,) = [each for each in self.tabs.findChildren(QScrollArea) if each.widget() is page]
+        self.tabs.setCurrentWidget(area)
 
     def _go_on(self, key: str) -> None:
         self.refresh_now()
@@ -166,4 +169,4 @@ class CaseDock(SlidesDock):
     def _go_to_entry(self) -> None:
         self.rcb.go_to_blank()
         if any(field.problem for field in self.stage.fields.values()):
-            self.tabs.setCurrentWidget(self.stage)
+            self._turn_to(self.stage)

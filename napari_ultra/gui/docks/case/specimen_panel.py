@@ -14,8 +14,6 @@ from napari_ultra.gui.widgets.tasks import TaskPanel
 
 
 class SpecimenPanel(Panel):
-    """`proposer` is for the page to place."""
-
     def __init__(self, workspace: Workspace, tasks: TaskPanel, outlines: OutlinePanel) -> None:
         super().__init__(workspace, tasks)
         self._outlines = outlines
@@ -30,7 +28,7 @@ class SpecimenPanel(Panel):
             self._no_bed_chosen,
         )
         self.tumour.activated.connect(self._set_tumour)
-        self.proposer = button(
+        self._proposer = button(
             "Propose bed",
             "Take the green line round the scored carcinoma as this slide's bed. You can edit it",
             lambda: self.document.take_proposed_bed(workspace.key or ""),
@@ -50,12 +48,13 @@ class SpecimenPanel(Panel):
             self.no_slide,
         )
         rare = row(dcis, self.node), row(mapper, self.tumour), closer
-        lay_out(self, folded("DCIS, nodes and specimen", *rare))
+        lay_out(self, self._proposer, folded("DCIS, nodes and specimen", *rare))
 
     def refresh(self) -> None:
         current, outline = self.workspace.current, self._outlines.selected
         self.node.setChecked(bool(current and current.block.is_node))
         self.tumour.setCurrentIndex(current.tumour_of(outline) - 1 if current and outline else 0)
+        self._proposer.setVisible(bool(current and current.score_map))
 
     def _set_tumour(self, index: int) -> None:
         key, outline = self.workspace.key, self._outlines.selected

@@ -28,7 +28,6 @@ from napari_ultra.gui.widgets.controls import (
     label,
     lay_out,
     row,
-    scrolling,
     show_text,
 )
 from napari_ultra.gui.widgets.fields import NumberField
@@ -97,9 +96,7 @@ class StagePage(Panel):
         )
         groups = [folded(title, self._grid(title)) for title in _GROUPS]
         parts = *groups, self.search, row(self.reviewer, sign), self.signed, copy
-        # Its sections would otherwise set the height of every tab.
-        scroll_area = scrolling(lay_out(QWidget(), *parts, margin=4))
-        lay_out(self, scroll_area, stretching=scroll_area)
+        lay_out(self, *parts, margin=4)
 
     def show_entries(self) -> None:
         """Also over text that is no number, which belonged to the last case."""

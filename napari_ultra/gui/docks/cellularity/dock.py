@@ -12,6 +12,6 @@ class CellularityDock(SlidesDock):
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__(napari_viewer)
         shared = self.workspace, self.tasks
-        page = self.slides_page(SavePanel(*shared))
+        page = self.scrolled(self.slides_page(SavePanel(*shared)))
         top = row(self.open_button(), *self.history_buttons())
         lay_out(self.body, top, AsideNotice(*shared), page, self.tasks, stretching=page, margin=5)

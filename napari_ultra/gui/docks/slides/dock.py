@@ -26,7 +26,6 @@ from napari_ultra.gui.widgets.controls import (
     label,
     lay_out,
     row,
-    scrolling,
     show_text,
 )
 from napari_ultra.gui.widgets.wording import describe_mean, mean_text
@@ -84,17 +83,16 @@ class SlidesDock(Dock):
         with self.tasks.reporting():
             import_module("onnxruntime")  # Now, since loading it stalls the window from any thread.
 
-    def slides_page(self, more: QWidget, *beside_role: QWidget) -> QWidget:
+    def slides_page(self, more: QWidget) -> QWidget:
         """Call it once. `more` goes above the settings."""
         mean = row(self.mean, self.region_name), self.mean_details, self.overruled
-        page = lay_out(
+        return lay_out(
             QWidget(),
             *(self.slide_panel, self.outline_panel, self._scorers, self.table, *mean),
-            *(row(self.outline_panel.role, *beside_role, self.map_choice), more, self.model_panel),
+            *(row(self.outline_panel.role, self.map_choice), more, self.model_panel),
             stretching=self.table,
             margin=2,
         )
-        return scrolling(page)
 
     def score(self, outlines: Sequence[Outline]) -> None:
         """Score the current slide's tiles under `outlines`; with only exclusions, all the rest."""
