@@ -60,7 +60,7 @@ def score_ahead(
         finally:
             entry.keep(score_map)
 
-    with scoring.ONE_AT_A_TIME:
+    with scoring.SCORING_AHEAD:
         on_ready(runtime := scoring.runtime_of(model))
         if sys.platform != "linux" and runtime.threads > 1:  # No thread is made nice there.
             runtime = replace(runtime, threads=runtime.threads - 1)

@@ -27,8 +27,9 @@ from napari_ultra.slides import Outline
 Job = tuple[Section, Sequence[Outline]]
 SNAPSHOT_EVERY_S = 0.4
 SCORING = "Scoring tiles"  # The last stage of `score_tiles`.
-# A run waits for the one in the background to put its scores in the cache.
-ONE_AT_A_TIME = threading.Lock()
+# Held until the background's scores are in the cache. Another window's goes on, so a wait is short.
+SCORING_AHEAD = threading.Lock()
+_WAIT_FOR_AHEAD_S = 10
 _load_runtime = lru_cache(maxsize=2)(load_runtime)  # A model, and the one taught from it.
 
 
@@ -66,20 +67,21 @@ def score_sections(
     """
     yield Progress("Preparing the model", 0, 0)
     runs, refused = [_Run(job, model, hand_over, overrule) for job in jobs], []
-    with ONE_AT_A_TIME:
-        on_ready(runtime := runtime_of(model))
-        counts = {}
-        for run in runs:
-            try:
-                counts[run] = yield from run.prepare(runtime, cached_as)
-            except RefusedError as error:
-                refused.append((run.job, error))
-        before, total = 0, sum(counts.values())
-        for run, count in counts.items():
-            with closing(run.score(runtime)) as work:
-                for progress in work:
-                    yield Progress(SCORING, before + progress.done, total)
-            before += count
+    if SCORING_AHEAD.acquire(timeout=_WAIT_FOR_AHEAD_S):
+        SCORING_AHEAD.release()
+    on_ready(runtime := runtime_of(model))
+    counts = {}
+    for run in runs:
+        try:
+            counts[run] = yield from run.prepare(runtime, cached_as)
+        except RefusedError as error:
+            refused.append((run.job, error))
+    before, total = 0, sum(counts.values())
+    for run, count in counts.items():
+        with closing(run.score(runtime)) as work:
+            for progress in work:
+                yield Progress(SCORING, before + progress.done, total)
+        before += count
     return refused
 
 

@@ -55,7 +55,7 @@ class Keys(QObject):
         while widget is not None:
             widget.installEventFilter(self)
             widget = widget.parent()
-        for dock in canvas.window().findChildren(QDockWidget):
+        for dock in (canvas.window() or canvas).findChildren(QDockWidget):
             dock.installEventFilter(self)
         self.add(Key("Case", ["?"], "This sheet", lambda _: self.show_sheet(), needs_slide=False))
 

@@ -132,6 +132,7 @@ class MapDisplay:
     def _on_visibility_changed(self) -> None:
         if self.overlay.layer is None and self._stage.current is not None:
             self._wants_front = False
+            self._preparing.stop()
             self._scorer.stop_for(self._stage.key)
         self._stage.changed.emit()
 

@@ -79,6 +79,9 @@ class OwnTurn(QObject):
         if not self._timer.isActive():
             self._wait(self._delay_ms, 0)
 
+    def stop(self) -> None:
+        self._timer.stop()
+
     def _wait(self, delay_ms: int, waits: int) -> None:
         self._due_s, self._waits = time.monotonic() + delay_ms / 1000, waits
         self._timer.start(delay_ms)

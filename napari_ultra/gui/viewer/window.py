@@ -132,7 +132,7 @@ def arrange_docks(viewer: Viewer) -> None:
     names = ("Case", "MIL stability")
     for name in (*names, (_open_docks(viewer, *names) or names[:1])[-1]):  # A study stays in front.
         show_dock(viewer, name)
-    frame = show_dock(viewer, "Distribution").parent()
+    frame: Any = show_dock(viewer, "Distribution").parent()
     viewer.window._qt_viewer.dockLayerControls.hide()  # Wide, and the docks do its work.
     main.tabifyDockWidget(frame, viewer.window._qt_viewer.dockLayerList)
     frame.raise_()

@@ -130,7 +130,11 @@ class CaseDock(SlidesDock):
         """Each step turns to its page, and does what a control there would."""
 
         def on(page: QWidget, action: Callable[[], object]) -> Callable[[], object]:
-            return lambda: (self._turn_to(page), action())
+            def turn_and_act() -> None:
+                self._turn_to(page)
+                action()
+
+            return turn_and_act
 
         return {
             "open": self.open_files,
