@@ -103,6 +103,11 @@ class Gallery(QDialog):
         document = self._document
         return document.takes_answers and follows(document[queued.section.key], document.model)
 
+    def _tc(self, queued: QueuedTile) -> float:
+        """As it is now, which is what accepting takes: an answer may have changed it."""
+        reviewed = self._document[queued.section.key].reviewed
+        return np.nan if reviewed is None else float(reviewed.tc[queued.tile])
+
     def _is_valued(self, queued: QueuedTile) -> bool:
         return self._is_queue and queued.reason != QUESTION
 
@@ -126,7 +131,7 @@ class Gallery(QDialog):
         size_px = round(_PICTURE_PX * self.devicePixelRatioF())
         for card, queued in zip(self.cards, tiles, strict=False):
             # A question starts at the model's answer, so that no click means no change.
-            card.setChecked(queued.reason == QUESTION and _tc(queued) == 0)
+            card.setChecked(queued.reason == QUESTION and self._tc(queued) == 0)
             read = partial(tile_picture, queued.section, queued.tile, size_px)
             self.fetcher.fetch(read, partial(self._show, card, queued))
         show_text(self.problem, "")
@@ -138,12 +143,16 @@ class Gallery(QDialog):
         for card, queued in list(self.shown.items()):
             now, before = self._document.case.find(queued.section.key), queued.section.score_map
             is_there = now and now.score_map and before and now.score_map.grid == before.grid
-            if not (now and is_there) or queued.tile in now.current_verdicts:
+            if (
+                not (now and is_there)
+                or queued.tile in now.current_verdicts
+                or np.isnan(self._tc(queued))
+            ):
                 del self.shown[card]
                 card.hide()
         for card, queued in self.shown.items():
             name = self._case.labels[queued.section]
-            text = "Carcinoma" if queued.reason == QUESTION else percent(_tc(queued))
+            text = "Carcinoma" if queued.reason == QUESTION else percent(self._tc(queued))
             if card.isChecked():
                 text = "To correct" if self._is_valued(queued) else "Benign"
             elided = Qt.TextElideMode.ElideRight, _PICTURE_PX - 20
@@ -208,8 +217,3 @@ class Gallery(QDialog):
             show_text(self.problem, str(error))
         else:
             self._turn_page()
-
-
-def _tc(queued: QueuedTile) -> float:
-    assert queued.section.reviewed is not None
-    return float(queued.section.reviewed.tc[queued.tile])
