@@ -4,7 +4,6 @@ import io
 import json
 import os
 import zipfile
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from weakref import WeakKeyDictionary
@@ -20,7 +19,7 @@ from napari_ultra.case.section import Section, SlideIdentity
 from napari_ultra.core.archives import Archive, open_archive, require, stored_geometry
 from napari_ultra.core.documents import Fields, Format, Strict
 from napari_ultra.core.errors import UltraError
-from napari_ultra.core.files import atomic_path, remove_drafts
+from napari_ultra.core.files import atomic_path, relative_to, remove_drafts
 from napari_ultra.scoring import ScoreMap, is_result, load_result, read_score_map, write_score_map
 from napari_ultra.scoring.result import result_slide_path
 from napari_ultra.slides import Outline
@@ -135,14 +134,10 @@ def _packed(score_map: ScoreMap) -> bytes:
 
 
 def _stored(section: Section, member: str | None, folder: Path) -> _StoredSection:
-    relative_path = None
-    if section.path is not None:
-        with suppress(ValueError):  # On another Windows drive.
-            relative_path = Path(os.path.relpath(section.path, folder)).as_posix()
     return _StoredSection(
         slide=section.identity,
         path=None if section.path is None else str(section.path.absolute()),
-        relative_path=relative_path,
+        relative_path=relative_to(section.path, folder),
         score_map=member,
         model_origin=section.model_origin,
         teaching=section.teaching,

@@ -57,6 +57,13 @@ def naming_errors(place: Path | str) -> Iterator[None]:
         raise
 
 
+def relative_to(path: Path | None, folder: Path) -> str | None:
+    """The way from `folder` to `path`, to store. There is none to another Windows drive."""
+    with suppress(ValueError):
+        return None if path is None else Path(os.path.relpath(path, folder)).as_posix()
+    return None
+
+
 def readable(text: str) -> str:
     """`text`, fit for UTF-8: a byte of a file's name that is in another encoding reads `\\xe9`."""
     return text.encode(errors="surrogateescape").decode(errors="backslashreplace")

@@ -1,7 +1,6 @@
 """A study as one file: NumPy arrays in a zip, with a JSON header. It holds no pixels."""
 
 import os
-from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
@@ -10,7 +9,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, TypeAdapter
 from napari_ultra import __version__
 from napari_ultra.core.archives import Archive, open_archive, require, stored_geometry, write_arrays
 from napari_ultra.core.documents import Fields, Format, Strict
-from napari_ultra.core.files import atomic_path
+from napari_ultra.core.files import atomic_path, relative_to
 from napari_ultra.mil.bags import Bag
 from napari_ultra.mil.placement import Placement
 from napari_ultra.mil.refits_file import StoredRefits, read_refits, store_refits
@@ -94,16 +93,12 @@ def load_study(path: Path) -> Study:
 def _stored(bag: Bag, folder: Path) -> _StoredBag:
     stored = None
     if (place := bag.placement) is not None:
-        relative_path = None
-        if place.path is not None:
-            with suppress(ValueError):  # On another Windows drive.
-                relative_path = Path(os.path.relpath(place.path, folder)).as_posix()
         stored = _StoredPlacement(
             record=place.record,
             tile_um=place.tile_um,
             area_wkb=None if place.area is None else place.area.wkb_hex,
             path=None if place.path is None else str(place.path),
-            relative_path=relative_path,
+            relative_path=relative_to(place.path, folder),
         )
     return _StoredBag(
         name=bag.name,
