@@ -8,7 +8,8 @@ LIBRARIES := python3-venv xvfb xauth fonts-dejavu-core libdbus-1-3 libegl1 libfo
 	libxkbcommon-x11-0
 
 # Each dock and gesture once. The rules behind them do not depend on the binding.
-QT5_TESTS := tests/gui/test_plugin.py tests/gui/test_cellularity_dock.py tests/gui/test_outlines.py \
+QT5_TESTS := tests/gui/test_teach_dock.py \
+	tests/gui/test_plugin.py tests/gui/test_cellularity_dock.py tests/gui/test_outlines.py \
 	tests/gui/test_overlay.py tests/gui/test_distribution_dock.py tests/gui/mil \
 	tests/gui/test_validation_dock.py tests/gui/test_navigation.py \
 	tests/gui/case/test_case_dock.py tests/gui/case/test_protocol_pages.py \

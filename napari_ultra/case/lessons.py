@@ -80,7 +80,8 @@ def read_lessons(patients: Patients, runtime: Runtime) -> Work[tuple[list[Lesson
     for number, sections in enumerate(patients.sections):
         for section in sections:
             yield Progress("Reading outlines", number, len(patients.sections))
-            sheets.append(_sheet(f"{number:06}", section, runtime.model, counts, notes))
+            if section.current_verdicts or any(map(teaching_class, section.outlines)):
+                sheets.append(_sheet(f"{number:06}", section, runtime.model, counts, notes))
     chosen, offered = _chosen(sheets)
     lessons: list[Lesson] = []
     done, total, unfit = 0, sum(map(len, chosen.values())), 0
@@ -96,9 +97,9 @@ def read_lessons(patients: Patients, runtime: Runtime) -> Work[tuple[list[Lesson
             judged = [x for x in own if x.before.findings and not x.before.findings.reason[0]]
             lessons, unfit = lessons + judged, unfit + len(tiles) - len(judged)
 
-    used = ", ".join(f"{kind} {count}" for kind, count in counts.items() if count)
+    used = ", ".join(f"{kind} ({count:,})" for kind, count in counts.items() if count)
     notes = [f"Marked: {used or 'nothing'}.", *notes]
-    if others := _other_classes(sheets):
+    if others := _other_classes(patients):
         notes.append(f"Classes that teach nothing: {', '.join(others)}.")
     if offered > total:
         notes.append(f"Of {offered:,} marked tiles, {total} were drawn over patients and classes.")
@@ -140,11 +141,11 @@ def _sheet(
 
 def _chosen(sheets: Sequence[_Sheet]) -> tuple[dict[_Sheet, list[Tile]], int]:
     """Each patient's kinds of tile take turns, so that one large outline crowds nothing out."""
-    piles, rng = defaultdict(list), np.random.default_rng(0)
+    piles: dict[object, list[tuple[_Sheet, Tile]]] = defaultdict(list)
     for sheet in sheets:
         for kind, tiles in sheet.tiles.items():
             piles[sheet.patient, kind] += [(sheet, tile) for tile in tiles]
-    shuffled = list(piles.values())
+    shuffled, rng = list(piles.values()), np.random.default_rng(0)
     for pile in (shuffled, *shuffled):
         rng.shuffle(pile)
     in_turn = dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*shuffled))))
@@ -193,7 +194,7 @@ def _refusal(sheet: _Sheet, lessons: Sequence[Lesson]) -> str | None:
     return None
 
 
-def _other_classes(sheets: Sequence[_Sheet]) -> list[str]:
-    outlines = (outline for sheet in sheets for outline in sheet.section.outlines)
+def _other_classes(patients: Patients) -> list[str]:
+    outlines = (o for section in chain(*patients.sections) for o in section.outlines)
     idle = (o for o in outlines if not (teaching_class(o) or o.excluded or is_bed(o)))
     return sorted({outline.class_name or "none" for outline in idle})

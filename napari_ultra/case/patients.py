@@ -1,6 +1,7 @@
 """Saved cases, and slides with a file of outlines beside them, gathered by patient."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from napari_ultra.core.errors import UltraError
 from napari_ultra.progress import Progress, Work
 from napari_ultra.scoring import finding
 from napari_ultra.scoring.cohort.job import Scan, outline_files
-from napari_ultra.slides import is_outline_file, open_scenes, read_outlines
+from napari_ultra.slides import Slide, is_outline_file, open_scenes, read_outlines
 
 
 @dataclass
@@ -64,35 +65,32 @@ def gather_patients(
         patients.add(case.sections, case.entries.name)
 
     in_cases = {section.key for own in patients.sections for section in own}
-    for path in paths:
-        if is_case_file(path):
-            continue
+    for path in (path for path in paths if not is_case_file(path)):
         if is_outline_file(path):
             raise UltraError(f"{path}: give its slide instead, or the folder that holds both.")
-        unused = {p.resolve() for p in _inside(path, "*") if is_outline_file(p)}
-        slides = finding.find_slides([path]) if unused or not path.is_dir() else []
-        found = 0
-        for done, slide_path in enumerate(slides):
-            yield Progress("Opening slides", done, len(slides))
-            for section, file in _outlined(slide_path, um_per_px):
-                unused.discard(file.resolve())
-                found, inner = found + 1, slide_path.parents
-                is_below = path.resolve() in inner[1:]
-                folder = slide_path.relative_to(path.resolve()).parts[0] if is_below else ""
-                if not (folder or each_image_a_patient or section.key in in_cases):
-                    raise UltraError(
-                        f"{section.name}: nothing tells whose slide it is, so one patient could be "
-                        "both learnt from and tested on. Give a folder with a subfolder for each "
-                        "patient or, if no two slides are of one patient, say so "
-                        "(--each-image-a-patient)."
-                    )
-                patients.add([section], "" if each_image_a_patient else folder)
-        if not found and not any(_case_files(path)):
+        found = yield from _outlined_slides(path)
+        if not found and not _case_files(path):
             raise UltraError(
                 f"{path}: no saved case, and no slide with its outlines beside it. "
                 "For A3.svs, name those A3.geojson."
             )
-        patients.notes += [f"{file.name} is named after no slide." for file in sorted(unused)]
+        for slide, file in found:
+            is_below = file.parent.is_relative_to(folder := path.resolve())
+            subfolders = file.parent.relative_to(folder).parts if is_below else ()
+            if slide.fingerprint in in_cases:
+                patients.notes.append(f"{file.name} is left out: its slide's case counts instead.")
+            elif subfolders or each_image_a_patient:
+                section = _section(slide, file, um_per_px)
+                patients.add([section], "" if each_image_a_patient else subfolders[0])
+            else:
+                raise UltraError(
+                    f"{slide.name}: nothing tells whose slide it is, so one patient could be both "
+                    "learnt from and tested on. Give a folder with a subfolder for each patient "
+                    "or, if no two slides are of one patient, say so (--each-image-a-patient)."
+                )
+        used = {file for _, file in found}
+        unused = (f for f in _inside(path.resolve(), "*") if f not in used and is_outline_file(f))
+        patients.notes += [f"{file.name} is named after no slide beside it." for file in unused]
     return patients
 
 
@@ -105,17 +103,26 @@ def _case_files(path: Path) -> list[Path]:
     return [path] if is_case_file(path) else _inside(path, f"*{CASE_SUFFIX}")
 
 
-def _outlined(path: Path, um_per_px: float | None) -> Iterator[tuple[Section, Path]]:
-    """Each scene of a slide that has a file of outlines beside it, with that file."""
-    stem = path.stem.removesuffix(".ome").casefold()
-    beside = (each for each in path.parent.iterdir() if each.name.casefold().startswith(stem))
-    scenes = open_scenes(path) if any(map(is_outline_file, beside)) else []
-    for slide in scenes:
-        is_one_of_several = len(scenes) > 1
-        scan = Scan(path, slide.scene.number if is_one_of_several else None, "", is_one_of_several)
-        if len(files := outline_files(path.parent, scan)) > 1:
-            raise UltraError(f"{files[0]} and {files[1].name} are both {slide.name}'s. Keep one.")
-        for file in files:
-            sized = slide if um_per_px is None else slide.with_pixel_size(um_per_px)
-            outlines = tuple(read_outlines(file, sized))
-            yield Section(SlideIdentity.of(sized), path, sized, outlines=outlines), file
+def _outlined_slides(path: Path) -> Work[list[tuple[Slide, Path]]]:
+    """Each slide or scene at or below `path` that has a file of outlines beside it."""
+    paths, found = [], []
+    with suppress(UltraError):  # A folder of cases need hold no slide.
+        paths = finding.find_slides([path])
+    for done, own in enumerate(paths):
+        yield Progress("Opening slides", done, len(paths))
+        stem = own.stem.removesuffix(".ome").casefold()
+        beside = (each for each in own.parent.iterdir() if each.name.casefold().startswith(stem))
+        scenes = open_scenes(own) if any(map(is_outline_file, beside)) else []
+        for slide in scenes:
+            several = len(scenes) > 1
+            scan = Scan(own, slide.scene.number if several else None, has_siblings=several)
+            if len(files := outline_files(own.parent, scan)) > 1:
+                raise UltraError(f"{files[0]} and {files[1].name} are of one slide. Keep one.")
+            found += [(slide, file) for file in files]
+    return found
+
+
+def _section(slide: Slide, file: Path, um_per_px: float | None) -> Section:
+    slide = slide if um_per_px is None else slide.with_pixel_size(um_per_px)
+    outlines = tuple(read_outlines(file, slide))
+    return Section(SlideIdentity.of(slide), slide.path, slide, outlines=outlines)

@@ -63,7 +63,8 @@ class DecoderFitting:
         """The model with a decoder for these lessons. Of its graphs, only fp32 still holds."""
         views = [view for lesson in lessons for view in self._views[lesson]]
         # Epithelium and the rest each keep their weight, so marking more of one shifts nothing.
-        marked, unmarked = sum(view.cells.sum(dim=(2, 3)) for view in views).clamp_min(1e-6)
+        totals = torch.stack([view.cells.sum(dim=(2, 3)) for view in views])
+        marked, unmarked = totals.sum(dim=0).clamp_min(1e-6)
         moved = torch.minimum(_MOST_SPOKEN_FOR * marked, _MOST_HANDED_OVER * unmarked)
         factors = torch.stack([1 + moved / marked, 1 - moved / unmarked])[..., None, None]
         rng = np.random.default_rng(0)

@@ -202,7 +202,10 @@ def _saved(
         outcome.text,
         "These figures chose the model, so validate it on other patients.",
         "\nSlides that it and the models before it learnt from (model.json has each tile's place):",
-        *(f"{s.name}: {len(s.boxes_px)} tiles; {s.fingerprint[:12]}" for s in training.learnt_from),
+        *(
+            f"{s.name} ({s.fingerprint[:12]}), tiles: {len(s.boxes_px)}"
+            for s in training.learnt_from
+        ),
     ]
     with atomic_path(out) as draft:
         save_model(replace(taught, description=description), draft)

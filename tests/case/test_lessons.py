@@ -100,7 +100,7 @@ def test_outlines_teach_the_mask_and_the_score_of_another_patient(finder, comman
     assert boxes == pytest.approx(np.hstack([corners, np.add(corners, TILE)]), abs=0.1)
     assert f"{100 * record.details['error_after']:.1f} after" in outcome.stdout
     assert outcome.stdout.strip() in (card := (out / "card.txt").read_text())
-    assert "2.tif: 6 tiles" in card
+    assert f"2.tif ({slide.fingerprint[:12]}), tiles: 6" in card
     with pytest.raises(UltraError, match="none is left to test it on"):
         finish(teach_from(taught, [tmp_path / "lab"], tmp_path / "again"))
 

@@ -122,7 +122,11 @@ class TeachDock(Dock):
     def _reclass(self, index: int) -> None:
         self.reclass.setCurrentIndex(0)
         if index and (outline := self._selected) and (key := self.workspace.key):
-            self.document.edit_outline(key, outline.id, class_name=CLASSES[index - 1])
+            # The slide shows an outline's name, which must not speak of the old class.
+            new, old = CLASSES[index - 1], outline.class_name or "Region"
+            rest = outline.name.removeprefix(old)
+            name = f"{new}: {rest}" if rest == outline.name else new + rest
+            self.document.edit_outline(key, outline.id, name=name, class_name=new)
 
     def _add_cases(self) -> None:
         self._list(*self._paths, *ask_open_paths(self, "Choose saved cases", f"*{CASE_SUFFIX}"))
