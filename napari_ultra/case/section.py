@@ -111,7 +111,7 @@ class Section:
         """Whether the scores may be of other pixels than the slide's. None if it takes the file."""
         if self.score_map is None or not self.score_map.version.startswith(("0.1.", "0.2.")):
             return False
-        return self.slide and self.slide.source.once_misread
+        return None if self.slide is None else self.slide.source.once_misread
 
     @property
     def contents(self) -> object:
