@@ -98,7 +98,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--features", default="histograms")
-    parser.add_argument("--classifiers", default="miSVM,miNM,attention,tunedSVM,stableSVM")
+    parser.add_argument("--classifiers", default="miSVM,miNM,tunedSVM,stableSVM")
     arguments = parser.parse_args()
     patients = patients_tiles(arguments.data, arguments.features)
     for is_focal in (False, True):

@@ -150,7 +150,8 @@ def _bags(
         values.append(described.features)
         check_size(sum(each.size for each in values))
     if divided := sum(count > 1 for count in bags_of.values()):
-        notes.append(f"Files whose scenes are several bags, each with the file's label: {divided}.")
+        labelled = "" if bags[0].label is None else ", each with the file's label"
+        notes.append(f"Files whose scenes are several bags{labelled}: {divided}.")
     features = FeatureRecord(
         count=values[0].shape[1],
         kind=kind,

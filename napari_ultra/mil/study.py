@@ -99,7 +99,7 @@ class Study(BagCalls):
         patients = len(set(patient_keys([bag.patient for bag in self.bags])))
         settings = self.settings
         return (
-            f"{len(self.bags)} bags ({sum(bag.label for bag in self.bags)} positive) from "
+            f"{len(self.bags)} bags ({sum(bool(bag.label) for bag in self.bags)} positive) from "
             f"{patients} patients, {sum(bag.size for bag in self.bags):,} instances; "
             f"{self.description}. Splits: {settings.splits}, each with {settings.refits} refits "
             f"on {settings.fraction:.0%} of its training patients. Kernel {settings.kernel}, "
