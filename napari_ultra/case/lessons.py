@@ -146,7 +146,8 @@ def _chosen(sheets: Sequence[_Sheet]) -> tuple[dict[_Sheet, list[Tile]], int]:
         for kind, tiles in sheet.tiles.items():
             piles[sheet.patient, kind] += [(sheet, tile) for tile in tiles]
     shuffled, rng = list(piles.values()), np.random.default_rng(0)
-    for pile in (shuffled, *shuffled):
+    rng.shuffle(shuffled)
+    for pile in shuffled:
         rng.shuffle(pile)
     in_turn = dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*shuffled))))
     chosen: dict[_Sheet, list[Tile]] = {sheet: [] for sheet in sheets}
