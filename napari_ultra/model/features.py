@@ -21,7 +21,7 @@ class Features(NamedTuple):
     @property
     def stopped(self) -> np.ndarray:
         """(n,): the gate let no further network see the tile, which has no general features."""
-        return ~self.general.any(axis=1)
+        return np.logical_not(self.general.any(axis=1))
 
     @classmethod
     def of(cls, rows: np.ndarray) -> "Features":
