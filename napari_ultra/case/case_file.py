@@ -46,7 +46,8 @@ def _give_outlines_ids(fields: Fields) -> Fields:
     return fields | {"model": None, "sections": upgraded}
 
 
-FORMAT = Format((_give_outlines_ids,))
+# Version 3 only adds fields, such as the ruler's lines, which have defaults.
+FORMAT = Format((_give_outlines_ids, dict))
 
 
 class _StoredOutline(Strict):

@@ -8,8 +8,8 @@ from pydantic import Field, JsonValue, model_validator
 from napari_ultra.core.documents import Format, Strict
 from napari_ultra.model.views import VIEWS
 
-# Version 1 had one output and no graphs.
-FORMAT = Format(steps=(lambda fields: fields | {"outputs": ["branches"], "checksums": {}},))
+# Version 1 had one output and no graphs. Version 3 only adds fields, which have defaults.
+FORMAT = Format(steps=(lambda fields: fields | {"outputs": ["branches"], "checksums": {}}, dict))
 BINS = 100
 
 # From uint8 views (n, branches, y, x, RGB) a network gives `branches` (n, branches, features) for

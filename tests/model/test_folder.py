@@ -42,7 +42,7 @@ def test_one_changed_byte_is_noticed(folder, name):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 3}, "newer napari-ultra"),
+        ({"format_version": 4}, "newer napari-ultra"),
         ({"training": {"steps": 0, "images": 0}}, "never trained"),
         ({"um_per_px": 0}, "um_per_px"),
         ({"architecture": {"branch_weights": [1]}}, "not the weights"),
