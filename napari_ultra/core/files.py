@@ -29,6 +29,8 @@ def atomic_path(target: Path) -> Iterator[Path]:
         if draft.is_file():
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
+        elif draft.is_dir() and target.is_dir():
+            target.rmdir()  # Windows replaces no folder, not even an empty one.
         draft.replace(target)
     except OSError as error:
         # A full disk names no file, and the user has never heard of the draft.

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_ultra.core.columns import log
 from napari_ultra.core.errors import UltraError
 from napari_ultra.core.files import require_writable
 from napari_ultra.core.tables import write_sheet
@@ -22,7 +23,7 @@ from napari_ultra.scoring.score_map import ScoreMap, new_score_map
 from napari_ultra.scoring.screening import SAMPLE_TILES, RefusedError, Sampled, screen, settle
 from napari_ultra.slides import Slide, open_scenes
 from napari_ultra.ultra.labels import Label
-from napari_ultra.ultra.patches import find_images, patch_opener
+from napari_ultra.ultra.patches import find_images, has_learnt, patch_opener
 
 # "0.5" is a fair name for 0.46 µm.
 SAME_SIZE_WITHIN = 0.1
@@ -83,7 +84,19 @@ def predict_labelled(
 ) -> Work[list[Label]]:
     """What `predict` gives each label's image, in the labels' order; NaN if it is refused."""
     paths, opened = find_images(labels, folder), patch_opener(labels, um_per_px)
-    scores = yield from _predict(paths, lambda path: [opened(path)], None, runtime, _unless_refused)
+    learnt = set()
+
+    def scenes(path: Path) -> list[Slide]:
+        if has_learnt(runtime.model, (slide := opened(path)).fingerprint):
+            learnt.add(path)
+        return [slide]
+
+    scores = yield from _predict(paths, scenes, None, runtime, _unless_refused)
+    if learnt:
+        log.warning(
+            f"{runtime.model.name} learnt from {len(learnt)} of these {len(paths)} images, so the "
+            "figures flatter it. Evaluate it on other patients."
+        )
     by_path = {score.path: (score.tc, score.tc_low, score.tc_high) for score in scores}
     rows = [(path.name, *by_path.get(path, (math.nan,) * 3)) for path in paths]
     return [Label(name, tc, (tc,), interval=(low, high)) for name, tc, low, high in rows]
@@ -146,7 +159,8 @@ def _predict(
 
     def run(job: tuple[_Image, list[Tile]]) -> tuple[_Image, Batch]:
         image, tiles = job
-        return image, score_batch(image.slide, runtime, image.score_map.grid, tiles)
+        grid, screening = image.score_map.grid, not image.score_map.screened
+        return image, score_batch(image.slide, runtime, grid, tiles, screening)
 
     scores = []
     with closing(map_ahead(run, jobs(), runtime.threads)) as results:

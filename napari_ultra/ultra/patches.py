@@ -14,12 +14,15 @@ from napari_ultra.core.files import naming_errors, readable
 from napari_ultra.core.tables import refuse
 from napari_ultra.model.description import LearntSlide
 from napari_ultra.model.filling import NARROWEST_SHARE, mirror_filled
+from napari_ultra.model.model import Model
 from napari_ultra.progress import Progress, Work
 from napari_ultra.slides import Slide, is_same_pixel_size, open_slide
 from napari_ultra.ultra.labels import IMAGE_SUFFIXES, Label, image_key
 
 # The middle of a slightly larger patch still has the patch's label; that of a much larger one not.
 _LARGEST_PATCH_TILES = 1.15
+# Of a slide's fingerprint, at the start of the names of the tiles that a validation cuts from it.
+KEY_DIGITS = 12
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,12 @@ class Patches:
     @property
     def tc(self) -> np.ndarray:
         return np.array([label.tc for label in self.labels])
+
+
+def has_learnt(model: Model, fingerprint: str) -> bool:
+    """Whether the model's record has this slide or image, or a validation's tile from it."""
+    start, record = f"{fingerprint[:KEY_DIGITS]}_", model.description.training.learnt_from
+    return any(each.fingerprint == fingerprint or each.name.startswith(start) for each in record)
 
 
 def patients_of(labels: Sequence[Label], each_image_a_patient: bool = False) -> np.ndarray:

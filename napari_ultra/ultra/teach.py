@@ -22,6 +22,7 @@ from napari_ultra.ultra.calibration import LEAST_TILES
 from napari_ultra.ultra.decoder import DecoderFitting
 from napari_ultra.ultra.export import requantised
 from napari_ultra.ultra.lessons import LEAST_EPITHELIUM, Lesson
+from napari_ultra.ultra.patches import has_learnt
 
 CARD_FILE = "card.txt"
 _FOLDS = 3
@@ -72,8 +73,7 @@ def teach_model(
     `runtime_of` runs a model in fp32, as it did for each lesson's `before`.
     """
     patients = sorted({lesson.patient for lesson in lessons})
-    learnt = {slide.fingerprint for slide in model.description.training.learnt_from}
-    seen = {lesson.patient for lesson in lessons if lesson.slide_fingerprint in learnt}
+    seen = {lesson.patient for lesson in lessons if has_learnt(model, lesson.slide_fingerprint)}
     tested = [patient for patient in patients if patient not in seen]
     if problem := _problem(model, lessons, len(patients), len(tested)):
         raise UltraError("\n".join([problem, *sources]))
@@ -210,6 +210,4 @@ def _saved(
     with atomic_path(out) as draft:
         save_model(replace(taught, description=description), draft)
         (draft / CARD_FILE).write_text("\n".join(card) + "\n", encoding="utf-8")
-        if out.exists():
-            out.rmdir()
     return load_model(out)

@@ -102,8 +102,6 @@ def train_model(
         write_sheet(_curves_table(fitting.stages), draft / "curves.csv")
         curves = {stage.name: stage.curve for stage in fitting.stages}
         curves_figure(curves).savefig(draft / "curves.png")
-        if out.exists():
-            out.rmdir()
     shutil.rmtree(unfinished)
     return TrainedModel(load_model(out), Comparison(tc, scores, held_out))
 

@@ -21,10 +21,10 @@ from napari_ultra.model.model import Model
 from napari_ultra.progress import Progress, Work
 from napari_ultra.scoring import ScoreMap, TileGrid, TileState, is_result
 from napari_ultra.scoring.result import MAP_FILE
+from napari_ultra.ultra.patches import has_learnt
 
 # Who the patient of a result is. A case is always one patient.
 Grouping = Literal["slide", "folder"]
-KEY_DIGITS = 12  # Of a slide's key, at the start of its tiles' names.
 LEARNT = "patients that the model learnt from"
 REVIEWED = "tiles with a verdict from a case's review"
 UNASSESSABLE = "tiles that the model cannot judge"
@@ -71,6 +71,8 @@ def gather(
     patients: defaultdict[object, list[Candidates]] = defaultdict(list)
     counts: defaultdict[object, Counter[str]] = defaultdict(Counter)
     learnt, seen = set(), dict[str, Path]()
+    # A case that was only outlined, for teaching, may come before any that tells the model.
+    unchecked: list[tuple[object, Section]] = []
     for done, path in enumerate(paths):
         yield Progress("Reading scores", done, len(paths))
         case = load_case(path)
@@ -84,8 +86,10 @@ def gather(
             model = model or _model_of(section, case, at_hand)
             scores = _scores_by(model, section, is_chosen)
             patients[patient].append(_candidates(section, scores, path, counts[patient]))
-        if model and any(_has_learnt(model, section) for section in case.sections):
-            learnt.add(patient)
+        unchecked += [(patient, section) for section in case.sections]
+        if model:
+            learnt |= {whose for whose, section in unchecked if _has_learnt(model, section)}
+            unchecked.clear()
     kept = {key: each for key, each in patients.items() if key not in learnt}
     left_out = sum((counts[key] for key in kept), Counter({LEARNT: len(patients) - len(kept)}))
     groups = [each for each in kept.values() if any(len(slide.tiles) for slide in each)]
@@ -163,10 +167,8 @@ def _scores_by(model: Model, section: Section, is_chosen: bool) -> ScoreMap:
 
 
 def _has_learnt(model: Model, section: Section) -> bool:
-    """By its record; by the name of a tile from an earlier sample; or by a tile's features."""
-    start = f"{section.key[:KEY_DIGITS]}_"
-    record = model.description.training.learnt_from
-    if any(each.fingerprint == section.key or each.name.startswith(start) for each in record):
+    """By its record, or by a tile's features."""
+    if has_learnt(model, section.key):
         return True
     # A model that was taught before there was a record still holds the answered tiles' rows.
     rows = {row.tobytes() for row in np.asarray(model.weights.get("taught.features", ()), "f2")}

@@ -14,7 +14,8 @@ from napari_ultra.core.files import atomic_path, readable, require_writable
 from napari_ultra.progress import Progress, Work
 from napari_ultra.scoring import Tile, TileGrid, read_tile
 from napari_ultra.slides import Slide, UnreadableError, write_slide
-from napari_ultra.validation.population import KEY_DIGITS, Candidates, Population
+from napari_ultra.ultra.patches import KEY_DIGITS
+from napari_ultra.validation.population import Candidates, Population
 from napari_ultra.validation.sample import (
     BAND_EDGES,
     SAMPLE_FILE,
@@ -134,8 +135,6 @@ def draw_sample(
             tiles=tuple(tiles),
         )
         write_document(sample, draft / SAMPLE_FILE)
-        if out.exists():
-            out.rmdir()
     return sample
 
 

@@ -27,6 +27,7 @@ class Finder:
     tile_px: int = TILE_PX
     chances: tuple[float, float] = (1.0, 0.6)  # That TUMOUR and BENIGN are carcinoma.
     name: str = "finder"
+    learnt_from: tuple = ()
     backbone_fingerprint = "finder"
     finds_epithelium = True
     folder = None
@@ -37,7 +38,8 @@ class Finder:
 
     @property
     def description(self):
-        return SimpleNamespace(tile_px=self.tile_px, um_per_px=1.0, tile_um=float(self.tile_px))
+        size = {"tile_px": self.tile_px, "um_per_px": 1.0, "tile_um": float(self.tile_px)}
+        return SimpleNamespace(**size, training=SimpleNamespace(learnt_from=self.learnt_from))
 
     def taught(self, features, is_carcinoma):
         shares, answers = np.asarray(features, float)[:, :2], np.asarray(is_carcinoma, float)

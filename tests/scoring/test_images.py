@@ -8,12 +8,13 @@ import tifffile
 from PIL import Image
 
 from napari_ultra.core.errors import UltraError
+from napari_ultra.model.description import LearntSlide
 from napari_ultra.progress import finish
 from napari_ultra.scoring import load_runtime, predict_images
 from napari_ultra.scoring.images import predict_labelled
-from napari_ultra.slides import write_slide
+from napari_ultra.slides import open_slide, write_slide
 from napari_ultra.ultra.labels import Label
-from tests.scoring.finder import BROWN, HUGE, INK, FinderRuntime
+from tests.scoring.finder import BROWN, HUGE, INK, Finder, FinderRuntime
 from tests.scoring.painted import GLASS, TUMOUR, paint, paint_runtime
 
 
@@ -92,6 +93,27 @@ def test_evaluating_gives_a_refused_image_no_number(tmp_path):
         labels.append(Label(save(tmp_path / name, paint(64, 64, colour)).name, 0.5, (0.5,)))
     scores = finish(predict_labelled(labels, tmp_path, 1, FinderRuntime()))
     assert [label.tc for label in scores] == pytest.approx([math.nan, 1, math.nan], nan_ok=True)
+
+
+def test_evaluating_says_when_the_model_learnt_from_the_images(tmp_path, caplog):
+    paths = [save(tmp_path / f"{n}.png", paint(64, 64 + n, TUMOUR)) for n in range(3)]
+    labels = [Label(path.name, 0.5, (0.5,)) for path in paths]
+    finish(predict_labelled(labels, tmp_path, 1, FinderRuntime()))
+    assert "learnt" not in caplog.text
+    learnt = LearntSlide(name="a.png", fingerprint=open_slide(paths[1]).fingerprint, boxes_px=())
+    finish(predict_labelled(labels, tmp_path, 1, FinderRuntime(Finder(learnt_from=(learnt,)))))
+    assert "learnt from 1 of these 3 images" in caplog.text
+
+
+def test_another_stain_is_refused_even_if_the_gate_stops_every_tile(tmp_path):
+    class Gated(FinderRuntime):
+        def predict(self, tiles, screening=False):
+            prediction = super().predict(tiles)
+            prediction.findings.other_stain[:] *= screening
+            return prediction
+
+    with pytest.raises(UltraError, match="not look like H&E"):
+        finish(predict_images([save(tmp_path / "a.png", paint(128, 64, BROWN))], 1, Gated()))
 
 
 def test_a_stated_pixel_size_is_overridden_only_when_overruled(predict_painted, tmp_path):

@@ -140,6 +140,18 @@ def test_no_patient_is_drawn_whom_the_model_learnt_from(cases, blind, model):
     assert population.left_out == {LEARNT: 2}
 
 
+def test_a_patient_is_not_drawn_whose_unscored_case_taught_the_model(tmp_path, model):
+    outlined, later, other = (patient(tmp_path, n, [[0.2, 0.4]], model) for n in range(3))
+    saved(tmp_path / "a.ultracase", replace(outlined, score_map=None), name="S1")
+    saved(tmp_path / "b.ultracase", later, name="S1")
+    saved(tmp_path / "c.ultracase", other, name="S2")
+    record = [LearntSlide(name="", fingerprint=outlined.key, boxes_px=())]
+    training = model.description.training.with_learnt(record)
+    ours = replace(model, description=model.description.model_copy(update={"training": training}))
+    population = finish(gather([tmp_path], at_hand=[ours]))
+    assert [own[0].section.name for own in population.patients] == [other.name]
+
+
 def test_a_cases_answers_count_for_nothing_and_a_model_that_keeps_them_is_refused(tmp_path, model):
     pixels = open_slide(sample_slide_path()).read_region(
         *layout.TUMOUR_FOCI[0][:2], 1024, 512, (1024, 512)
