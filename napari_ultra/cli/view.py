@@ -28,6 +28,7 @@ def view(
 
 
 def has_display() -> bool:
+    """Whether a window with OpenGL could open. It imports no Qt."""
     if os.environ.get("QT_QPA_PLATFORM") in ("offscreen", "minimal"):  # No OpenGL there.
         return False
     named = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
@@ -42,7 +43,7 @@ def prepare_window() -> None:
             "or use `napari-ultra score`, which needs none."
         )
     if not any(map(find_spec, _QT_BINDINGS)):
-        raise UltraError('The viewer needs Qt. Run: pip install "napari-ultra[pyqt6]"')
+        raise UltraError("The viewer needs Qt. Run: pip install PyQt6")
     if sys.platform == "win32" and find_spec("PyQt5"):
         # After PyQt5's old C++ runtime has loaded, these fail with WinError 1114.
         for library in ("torch", "onnxruntime"):

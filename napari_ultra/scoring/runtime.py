@@ -39,21 +39,19 @@ def _gate(model: Model, engine: Engine) -> Gate | None:
 
 
 def _engine(model: Model, device: str, precision: str) -> tuple[Engine, str]:
-    if model.description.backbone_checksum:
-        from napari_ultra.ultra.foundation import FoundationEngine
-
-        return FoundationEngine.of(model, device, precision), ""
     chosen = "cpu" if device == "auto" and not may_have_gpu() else choose_device(device)
     cause = (device == "auto" and why_card_is_unused()) or ""
     if chosen != "cpu":
         try:
-            return _gpu_engine(model, chosen, half=precision == "auto"), ""
+            return _torch_engine(model, chosen, precision), ""
         except (RuntimeError, UltraError) as error:
             # A card that is too old for this torch, or full, shows it only when it is used.
             cause = f"The device {chosen} cannot run the model ({str(error).splitlines()[0]})."
             if device != "auto":
                 raise UltraError(f"{cause} Use the device cpu.") from error
             logging.getLogger(__name__).warning(f"{cause} Scoring on the CPU.")
+    if model.description.backbone_checksum:
+        return _torch_engine(model, "cpu", precision), cause
     from napari_ultra.model.onnx_engine import OnnxEngine
 
     precision = "int8" if precision == "auto" else precision
@@ -61,11 +59,17 @@ def _engine(model: Model, device: str, precision: str) -> tuple[Engine, str]:
     return OnnxEngine(model, precision, graph), cause
 
 
-def _gpu_engine(model: Model, device: str, half: bool) -> Engine:
+def _torch_engine(model: Model, device: str, precision: str) -> Engine:
+    """It has scored a tile, so the device works."""
+    if model.description.backbone_checksum:
+        from napari_ultra.ultra.foundation import FoundationEngine
+
+        return FoundationEngine.of(model, device, precision)
     from napari_ultra.model.torch_engine import TorchEngine
     from napari_ultra.ultra.embedders import load_embedder, with_norms_folded
 
-    engine = TorchEngine(model.description, with_norms_folded(load_embedder(model)), device, half)
+    network = with_norms_folded(load_embedder(model))
+    engine = TorchEngine(model.description, network, device, precision == "auto")
     side = model.description.tile_px
     engine.run(np.zeros((1, side, side, 3), np.uint8))
     return engine

@@ -38,13 +38,15 @@ class Foundation:
             (self.width,) = self.describe(np.zeros((self.tile_px, self.tile_px, 3), np.uint8)).shape
         except ModuleNotFoundError as error:
             raise UltraError(
-                f"{name} needs {error.name}. Install it: pip install 'napari-ultra[foundation]'."
+                f"{name} needs {error.name}. In napari-ultra's folder, run: "
+                'pip install ".[foundation]"'
             ) from error
         except Exception as error:  # The libraries raise all kinds at settings that do not fit.
             cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+            other = "another model" if self._device.type == "cpu" else "the device cpu"
             raise UltraError(
                 f"{name} cannot be loaded on {self._device}: {' '.join(cause.split())[:300]}. "
-                "Check its files, or choose another model."
+                f"Check its files, or choose {other}."
             ) from error
 
     def describe(self, tile: np.ndarray) -> np.ndarray:
@@ -65,7 +67,10 @@ class Foundation:
                     pixels.cpu(), across * side, mode="bicubic", antialias=True
                 ).to(device)
             pieces = pixels.reshape(-1, 3, across, side, across, side).permute(0, 2, 4, 1, 3, 5)
-            with torch.autocast(device.type, torch.float16, enabled=self._half):
+            with (
+                torch.autocast(device.type, torch.float16, enabled=self._half),
+                torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
+            ):
                 features = self._features(pieces.reshape(-1, 3, side, side))
             features = features.float().unflatten(0, (len(tiles), -1)).mean(dim=1)
         if not features.isfinite().all():
@@ -96,6 +101,7 @@ class FoundationEngine:
         return cls(foundation, architecture.branches)
 
     def run(self, tiles: np.ndarray) -> Named:
+        """uint8 (n, y, x, RGB) -> `branches`, float32 (n, branches, width)."""
         views = branch_views(tiles, self._branches)
         return {"branches": np.stack([self._foundation.embed(own) for own in views])}
 

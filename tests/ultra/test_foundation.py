@@ -173,6 +173,13 @@ def test_heads_learn_on_a_frozen_backbone_and_the_folder_stands_alone(
     tiles = np.stack([Image.open(images / name) for name in table["file"]])
     assert load_runtime(model).predict(tiles).tc == pytest.approx(table["tc"], abs=1e-3)
 
+    with monkeypatch.context() as patch:  # A card is listed, and cannot be used.
+        patch.setattr("napari_ultra.scoring.runtime.may_have_gpu", lambda: True)
+        patch.setattr("napari_ultra.model.devices.is_available", lambda _: True)
+        patch.setattr(torch.cuda, "_lazy_init", lambda: torch.empty(-1))
+        runtime = load_runtime(model)
+    assert runtime.name == "cpu fp32" and "cuda cannot run the model" in runtime.notice
+
     edit(out / "backbone" / "config.json", note="changed")
     with pytest.raises(UltraError, match="not the backbone"):
         load_runtime(model)
