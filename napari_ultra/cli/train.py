@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import typer
 
@@ -7,15 +7,6 @@ from napari_ultra.cli._scoring import Device, EachImageAPatient, PatchPixelSize
 from napari_ultra.cli._terminal import console, run_with_progress
 from napari_ultra.core.errors import UltraError
 from napari_ultra.core.files import require_writable
-
-
-class _Job(NamedTuple):
-    labels: Path
-    images: Path
-    out: Path
-    um_per_px: float | None
-    device: str
-    each_image_a_patient: bool
 
 
 def train(
@@ -44,42 +35,36 @@ def train(
             "Leave one of them out."
         )
     require_writable(out.resolve().parent)
-    job = _Job(labels, images, out, um_per_px, device, each_image_a_patient)
     if original is None:
-        _train(job, recipe, backbone)
+        from napari_ultra.cli.evaluate import print_report
+        from napari_ultra.ultra.evaluation import evaluate
+        from napari_ultra.ultra.recipe import Recipe, read_recipe
+        from napari_ultra.ultra.train import train_model
+
+        settings = read_recipe(recipe) if recipe else Recipe()
+        if backbone is not None:
+            settings = settings.with_foundation(backbone)
+        work = train_model(labels, images, out, settings, um_per_px, device, each_image_a_patient)
+        held_out = run_with_progress(work).validation
+        console.print("On the images held out for validation:")
+        print_report(evaluate(held_out))
     else:
-        _adapt(job, original)
-    console.print(f"The model is in {out}.")
+        from napari_ultra.model.folder import load_model
+        from napari_ultra.scoring import load_runtime
+        from napari_ultra.ultra.adapt import adapt_from_table
 
-
-def _train(job: _Job, recipe: Path | None, backbone: str | None) -> None:
-    from napari_ultra.cli.evaluate import print_report
-    from napari_ultra.ultra.evaluation import evaluate
-    from napari_ultra.ultra.recipe import Recipe, read_recipe
-    from napari_ultra.ultra.train import train_model
-
-    settings = read_recipe(recipe) if recipe else Recipe()
-    if backbone is not None:
-        settings = settings.with_foundation(backbone)
-    trained = run_with_progress(train_model(*job[:3], settings, *job[3:]))
-    console.print("On the images held out for validation:")
-    print_report(evaluate(trained.validation))
-
-
-def _adapt(job: _Job, original: str) -> None:
-    from napari_ultra.model.folder import load_model
-    from napari_ultra.scoring import load_runtime
-    from napari_ultra.ultra.adapt import adapt_from_table
-
-    model, table = load_model(original), job._asdict()
-    embed = load_runtime(model, table.pop("device")).embed
-    outcome = run_with_progress(adapt_from_table(model, embed, **table))
-    typer.echo(
-        f"Mean error: {100 * outcome.error_before:.1f} points before, "
-        f"{100 * outcome.error_after:.1f} after (cross-validated)."
-    )
-    if not outcome.adopted:
-        raise UltraError(
-            f"{job.labels}: the adapted model is no better, so it was not saved. "
-            f"Keep using {model.name}, or correct more tiles."
+        model = load_model(original)
+        embed = load_runtime(model, device).embed
+        outcome = run_with_progress(
+            adapt_from_table(model, embed, labels, images, out, um_per_px, each_image_a_patient)
         )
+        typer.echo(
+            f"Mean error: {100 * outcome.error_before:.1f} points before, "
+            f"{100 * outcome.error_after:.1f} after (cross-validated)."
+        )
+        if not outcome.adopted:
+            raise UltraError(
+                f"{labels}: the adapted model is no better, so it was not saved. "
+                f"Keep using {model.name}, or correct more tiles."
+            )
+    console.print(f"The model is in {out}.")

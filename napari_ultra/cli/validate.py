@@ -1,15 +1,12 @@
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from napari_ultra.cli._terminal import console, run_with_progress
 from napari_ultra.core.errors import UltraError
 from napari_ultra.core.files import readable
-
-if TYPE_CHECKING:
-    from napari_ultra.validation.population import Grouping
 
 
 def validate(
@@ -36,35 +33,21 @@ def validate(
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
     """Draw a sample of tiles for readers to score blind, or report on their readings."""
-    from napari_ultra.validation.sample import is_validation
+    from napari_ultra.model.folder import load_model
+    from napari_ultra.validation.population import Grouping, gather
+    from napari_ultra.validation.sample import SAMPLE_FILE, is_validation, sample_text
+    from napari_ultra.validation.sampling import draw_sample, require_drawable
 
     if out is None and len(inputs) == 1 and is_validation(inputs[0]):
         _report(inputs[0], as_json)
-    elif out is None or as_json:
+        return
+    if out is None or as_json:
         raise UltraError(
             "To draw a sample, give --out FOLDER and no --json. For its report, give that folder."
         )
-    elif each_slide and each_folder:
+    if each_slide and each_folder:
         raise UltraError("Give --each-slide-a-patient or --each-folder-a-patient, not both.")
-    else:
-        grouping: Grouping | None = "slide" if each_slide else "folder" if each_folder else None
-        _draw(inputs, out, tiles, seed, grouping, model, slides_in)
-
-
-def _draw(
-    inputs: list[Path],
-    out: Path,
-    tiles: int,
-    seed: int,
-    grouping: "Grouping | None",
-    model: str | None,
-    slides_in: Path | None,
-) -> None:
-    from napari_ultra.model.folder import load_model
-    from napari_ultra.validation.population import gather
-    from napari_ultra.validation.sample import SAMPLE_FILE, sample_text
-    from napari_ultra.validation.sampling import draw_sample, require_drawable
-
+    grouping: Grouping | None = "slide" if each_slide else "folder" if each_folder else None
     require_drawable(out, tiles)
     population = run_with_progress(gather(inputs, grouping, load_model(model) if model else None))
     sample = run_with_progress(draw_sample(population, out, tiles, seed, slides_in))

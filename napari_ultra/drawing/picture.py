@@ -53,19 +53,12 @@ class Cells:
     border: np.ndarray | None = None  # See `scored_border`.
 
 
-def map_figure(
-    slide: Slide | None,
-    score_map: ScoreMap,
-    scale: ColourScale | None = CELLULARITY,
-    window_px: Window | None = None,
-) -> Figure:
-    """The map and its outlines, over the slide if it is at hand. No `scale` means no overlay."""
-    grid, cells = score_map.grid, None
-    if scale is not None:
-        colours, keys = map_colours(score_map, scale)
-        source = f"Model {score_map.model.name}. Not for diagnosis."
-        cell_px = grid.tile_width_px, grid.tile_height_px
-        cells = Cells(colours, cell_px, scale, keys, source, scored_border(score_map))
+def map_figure(slide: Slide | None, score_map: ScoreMap, window_px: Window | None = None) -> Figure:
+    """The map and its outlines, over the slide if it is at hand."""
+    grid, (colours, keys) = score_map.grid, map_colours(score_map, CELLULARITY)
+    source = f"Model {score_map.model.name}. Not for diagnosis."
+    cell_px = grid.tile_width_px, grid.tile_height_px
+    cells = Cells(colours, cell_px, CELLULARITY, keys, source, scored_border(score_map))
     window_px = window_px or (0, 0, grid.width_px, grid.height_px)
     return _figure(slide, window_px, grid.spacing_um, score_map.outlines, cells)
 

@@ -73,10 +73,10 @@ def pk(labels: np.ndarray, scores: np.ndarray, weights: Weights = None) -> float
     return (_ratio(lead, label_pairs) + 1) / 2
 
 
-def resamples(patients: Sequence[str], seed: int = 0) -> Iterator[np.ndarray]:
+def resamples(patients: Sequence[str]) -> Iterator[np.ndarray]:
     """Bootstrap samples of row numbers, each drawing whole patients with replacement."""
     names, patient_of_row = np.unique(patients, return_inverse=True)
-    rng, rows = np.random.default_rng(seed), np.arange(len(patients))
+    rng, rows = np.random.default_rng(0), np.arange(len(patients))
     count = min(RESAMPLES, max(_FEWEST_RESAMPLES, _MOST_ROWS_DRAWN // len(rows)))
     for _ in range(count if len(names) > 1 else 0):
         drawn = rng.integers(len(names), size=len(names))

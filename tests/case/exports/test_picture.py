@@ -43,7 +43,7 @@ def test_the_saved_picture_has_each_score_on_its_tile(model, tmp_path):
 
 def test_a_window_shows_only_its_part(model, tmp_path):
     slide = slide_from_arrays([planted_pixels()], "planted", 1.0)
-    figure = map_figure(slide, new_score_map(slide, model), None, (256, 256, 768, 512))
+    figure = map_figure(slide, new_score_map(slide, model), (256, 256, 768, 512))
     save_picture(figure, tmp_path / "part.png")
     picture = np.asarray(Image.open(tmp_path / "part.png").convert("RGB"))
     np.testing.assert_allclose(picture[99, [780, 820]], planted_pixels()[300, [300, 600]], atol=3)
