@@ -49,6 +49,7 @@ class Archive:
     zip: zipfile.ZipFile
 
     def read(self, member: str, limit_mb: int = MAX_INFLATED_MB) -> bytes:
+        """A member's bytes. One that would unpack to over `limit_mb` is refused."""
         with _decoding(member):
             size = self.zip.getinfo(member).file_size
         _check_size(self.name, size, limit_mb)

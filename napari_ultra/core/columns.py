@@ -70,6 +70,7 @@ class Header:
         return None
 
     def report(self) -> None:
+        """Log what each column was taken for, so that a misreading can be seen."""
         by_role: dict[str, list[Column]] = {}
         for column in self.columns:
             if column.title or column in self.roles:

@@ -41,11 +41,13 @@ class Row:
         return UltraError(f"{self.path}, line {self.line}: {problem}")
 
     def text(self, column: Column) -> str:
+        """The cell, which must be filled."""
         if not self[column]:
             raise self.error(f"{titles([column])} is empty. Fill it in, or delete the row.")
         return self[column]
 
     def number(self, column: Column) -> float:
+        """The cell, which must be a finite number as `as_number` reads it."""
         if not math.isfinite(value := as_number(self[column])):
             raise self.error(f"{column.title} is {self[column]!r}, not a number. Correct it.")
         return value

@@ -80,6 +80,7 @@ class TileGrid:
         )
 
     def polygon(self, row: int, col: int) -> shapely.Polygon:
+        """The part of a tile that lies on the image, in level-0 pixels."""
         x_px, y_px, width_px, height_px = self.box(row, col)
         return shapely.box(x_px, y_px, x_px + width_px, y_px + height_px)
 

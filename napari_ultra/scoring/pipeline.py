@@ -62,6 +62,7 @@ class Batch:
             score_map.state[tile] = TileState.UNREADABLE
 
     def sample(self, grid: TileGrid) -> list[Sampled]:
+        """What `screen` needs of the tiles that hold more than a speck of tissue."""
         if self.prediction is None or (findings := self.prediction.findings) is None:
             return []
         on_image = [grid.polygon(*tile).area * grid.pixel_mm2 / grid.tile_mm2 for tile in self.seen]

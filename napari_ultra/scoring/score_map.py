@@ -115,6 +115,7 @@ class ScoreMap:
 
     @classmethod
     def blank(cls, slide: SlideRecord, model: ModelRecord) -> "ScoreMap":
+        """Every tile pending. A grid of over `MAX_TILES` is refused."""
         shape = _grid(slide, model).shape
         if shape[0] * shape[1] > MAX_TILES:
             raise UltraError(
@@ -222,14 +223,17 @@ class ScoreMap:
             self.state[tile] = TileState.SCORED
 
     def set_empty(self, where: np.ndarray | Tile) -> None:
+        """Mark a tile, or those of a mask (rows, cols), as bare glass with a TC of 0."""
         self.tc[where] = self.tc_low[where] = self.tc_high[where] = 0
         self.state[where] = TileState.EMPTY
 
     def set_excluded(self, where: np.ndarray | Tile) -> None:
+        """Take the values of a tile, or of those of a mask (rows, cols), out of every mean."""
         self.state[where] = TileState.EXCLUDED
         self._clear(where)
 
     def set_pending(self, where: np.ndarray) -> None:
+        """Forget all about the tiles of a mask (rows, cols), so that they are scored afresh."""
         self.sampled_share = np.where(where, 0, self.sampled_share)
         self.state[where] = TileState.PENDING
         self._clear(where)

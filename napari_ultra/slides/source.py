@@ -97,6 +97,7 @@ def choose_scene(
 
 
 def check_scene(number: int, count: int) -> None:
+    """Refuse a scene that the file lacks. They are numbered from 1."""
     if not 1 <= number <= count:
         held = f"scenes 1 to {count}" if count > 1 else "one scene"
         raise SlideError(f"there is no scene {number}: the file holds {held}.")

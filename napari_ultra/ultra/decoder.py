@@ -52,6 +52,7 @@ class DecoderFitting:
         self._views: dict[Lesson, list[_View]] = {}
 
     def prepare(self, lessons: Sequence[Lesson]) -> Work[None]:
+        """Keep the backbone's maps of each lesson's views, in half precision on the CPU."""
         count = int(np.clip(_VIEWS // len(lessons), 1, len(VIEWS)))
         for done, lesson in enumerate(lessons):
             yield Progress("Preparing tiles", done, len(lessons))

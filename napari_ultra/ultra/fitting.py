@@ -55,6 +55,7 @@ class Fitting:
         self._tc = torch.tensor(patches.tc, dtype=torch.float32, device=device)
 
     def run(self, checkpoints: Path) -> Work[None]:
+        """The backbone with MSE, then everything with equation 7. Resumes from `checkpoints`."""
         if self.recipe.backbone_epochs:
             yield from self._stage(
                 "Backbone",

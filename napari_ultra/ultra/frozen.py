@@ -61,6 +61,7 @@ class FrozenFitting:
             self._heads = Heads(recipe.architecture, (foundation.width, *PAPER_WIDTHS[1:]))
 
     def run(self, checkpoints: Path) -> Work[None]:
+        """Describe every tile, then fit the heads with equation 7. Resumes from `checkpoints`."""
         recipe, tc = self.recipe, self.patches.tc
         self._features = yield from self._describe(checkpoints)
         # Tiles differ by little beside what they share, and each model has its own scale.

@@ -43,6 +43,7 @@ class Backbone(ResNet):
         return maps[1:]
 
     def forward(self, tiles: Tensor) -> Tensor:
+        """(n, y, x, RGB) on the 0 to 255 scale -> the last layer's mean, (n, FEATURES)."""
         return self.feature_maps(tiles)[-1].float().mean(dim=(2, 3))
 
 
@@ -64,6 +65,7 @@ class Heads(nn.Module):
 
     @classmethod
     def from_model(cls, model: Model) -> "Heads":
+        """With the model's weights, for features as wide as its backbone gives."""
         width = model.weights["heads.mlps.0.0.weight"].shape[1]
         heads = cls(model.description.architecture, (width, *PAPER_WIDTHS[1:]))
         load_weights(heads, model, "heads.")
@@ -95,6 +97,7 @@ class UltraNetwork(nn.Module):
         self.heads = Heads(architecture)
 
     def weights(self) -> dict[str, np.ndarray]:
+        """`backbone.*` and `heads.*`, as `Model.weights` holds them."""
         return stored_weights(self)
 
     @property

@@ -36,6 +36,7 @@ class Recipe(Strict):
     loss: Loss = Loss()
 
     def rate_at(self, epoch: int) -> float:
+        """The learning rate in an epoch, counted from 0. It falls tenfold in steps."""
         return self.learning_rate * 0.1 ** (epoch // self.decay_every_epochs)
 
     def with_foundation(self, source: str) -> Self:

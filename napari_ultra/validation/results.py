@@ -24,6 +24,7 @@ class Results:
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        """From the folder or its sample's file, with the readings given so far."""
         folder, sample = folder_of(path), load_sample(path)
         return cls(folder, sample, load_readings(folder, sample))
 

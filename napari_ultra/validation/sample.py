@@ -62,6 +62,7 @@ def sample_text(sample: Sample) -> str:
 
 
 def is_validation(path: Path) -> bool:
+    """Whether `path` is a validation's folder, or a sample's file."""
     return path.suffix.lower() == SUFFIX or (path / SAMPLE_FILE).is_file()
 
 
@@ -75,6 +76,7 @@ def load_sample(path: Path) -> Sample:
 
 
 def read_document(path: Path, schema: type[Document]) -> Document:
+    """A JSON file of the folder, in today's version. Damage raises an `UltraError`."""
     remedy = "Copy it again, or restore a backup."
     if not path.is_file():
         raise UltraError(f"{path}: no such file. Choose a folder that `validate` made.")
