@@ -9,7 +9,7 @@ from napari_ultra.ultra import metrics
 from napari_ultra.validation.agreement import Pair, agreement
 from napari_ultra.validation.sampling import DEFAULT_TILES, draw
 
-STUDIES, ALL_PATIENTS = 300, 1500
+STUDIES, ALL_PATIENTS = 1000, 5000
 random = np.random.default_rng(5)
 
 

@@ -1,7 +1,7 @@
 """How well two sets of values agree on a weighted sample, with 95% intervals by patient.
 
-A laboratory has few patients, and then a bootstrap's intervals are too narrow. These are the
-jackknife's, leaving out one patient at a time, with Student's t.
+A laboratory has few patients, and then a bootstrap's percentiles are too narrow. These intervals
+are the jackknife's, leaving out one patient at a time, with Student's t or a wider multiplier.
 """
 
 from collections.abc import Callable
@@ -57,6 +57,9 @@ _MEASURES: dict[str, tuple[Callable[..., float], Transform, Transform]] = {
     ),
 }
 MEASURES = (*_MEASURES, "coverage")
+# A few patients hold most of the squared error, and a sample that lacks them also looks precise.
+# Student's t then fails these ends, low and high.
+_WIDENED = {"icc": (True, True), "sd": (False, True)}
 
 
 def agreement(pair: Pair) -> dict[str, Estimate]:
@@ -67,10 +70,9 @@ def agreement(pair: Pair) -> dict[str, Estimate]:
     for name, (metric, there, back) in _MEASURES.items():
         value, others = _left_out(metric, pair, pair.others, pair.values)
         if np.isfinite(value):
-            middle, reach = there(np.array(value)), _reach(there(others))
-            ends = back(middle + reach * np.array([-1, 1])).tolist()
-            # Where no patient makes a difference, the sample has shown nothing of the error.
-            found[name] = Estimate(value, (ends[0], ends[1]) if reach > 1e-9 else None)
+            reach = _reach(there(others), _WIDENED.get(name))
+            ends = None if reach is None else tuple(back(there(np.array(value)) + reach).tolist())
+            found[name] = Estimate(value, ends)
     if pair.is_covered is not None:
         found["coverage"] = _share(pair, pair.is_covered)
     return found
@@ -88,10 +90,25 @@ def _left_out(
     return float(values[0]), np.array(values[1:])
 
 
-def _reach(left_out: np.ndarray) -> float:
-    """Half of the interval; NaN with one patient, or if the measure hangs on one."""
-    freedom = len(left_out) - 1
-    return float(stdtrit(freedom, _LEVEL) * np.sqrt(freedom * left_out.var()))
+def _reach(left_out: np.ndarray, widened: tuple[bool, bool] | None) -> np.ndarray | None:
+    """From the value to each end of its interval.
+
+    A `widened` end takes the further of t at half the degrees of freedom and of the bootstrap-t
+    (Efron and Tibshirani 1993) of the jackknife's pseudo-values.
+    """
+    freedom, levels = len(left_out) - 1, [1 - _LEVEL, _LEVEL]
+    # With one patient, or if none makes a difference, the sample has shown nothing of the error.
+    if not (error := np.sqrt(freedom * left_out.var())) > 1e-9:
+        return None
+    usual = stdtrit(freedom, levels)
+    if widened is None:
+        return usual * error
+    drawn = np.random.default_rng(0).choice(left_out, (metrics.RESAMPLES, len(left_out)))
+    drawn = drawn[np.ptp(drawn, axis=1) > 1e-9 * error]
+    # A pseudo-value falls as the measure without its patient rises, which turns the signs.
+    pivots = (drawn.mean(axis=1) - left_out.mean()) / drawn.std(axis=1) * np.sqrt(freedom)
+    (low, high), wider = np.quantile(pivots, levels), stdtrit(max(freedom / 2, 1), _LEVEL)
+    return np.where(widened, [min(low, -wider), max(high, wider)], usual) * error
 
 
 def _share(pair: Pair, holds: np.ndarray) -> Estimate:

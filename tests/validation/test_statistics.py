@@ -48,6 +48,16 @@ def test_with_a_tile_for_each_patient_the_intervals_are_the_textbooks():
     assert all(each.value is not None and each.interval is None for each in alone.values())
 
 
+def test_one_patient_with_most_of_the_error_widens_the_unflattering_ends():
+    values = np.tile(np.linspace(0.2, 0.8, 4), 12)
+    patients, sizes = np.arange(48) // 4, np.append(np.linspace(0.02, 0.04, 11), 0.12)
+    others = values + sizes[patients] * np.tile([1, -1, -1, 1], 12)
+    found = agreement(Pair("a", "b", values, others, np.ones(48), patients))
+    for name, scale in (("sd", np.log), ("icc", lambda icc: -np.arctanh(icc))):
+        better, worse = sorted(scale(found[name].interval) - scale(found[name].value))
+        assert worse > -2 * better > 0
+
+
 def test_the_sample_reaches_every_band_and_patient_and_weighs_them_back():
     patient, tc = laboratory(np.random.default_rng(2))
     drawn, _ = draw(patient, tc, 200, 0)
