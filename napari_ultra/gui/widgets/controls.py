@@ -7,7 +7,8 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
-from qtpy.QtCore import QObject, Qt, QTimer
+from qtpy.QtCore import QEvent, QObject, Qt, QTimer
+from qtpy.QtGui import QIcon
 from qtpy.QtWidgets import (
     QBoxLayout,
     QComboBox,
@@ -73,11 +74,26 @@ def button(
 
 def chooser(tooltip: str, items: Any = (), unless: Obstacle | None = None) -> QComboBox:
     """A list to choose from, which long names do not widen."""
-    control = explained(QComboBox(), tooltip, unless)
+    control = explained(without_wheel(QComboBox()), tooltip, unless)
+    control.setFocusPolicy(Qt.FocusPolicy.TabFocus)  # Or `D`, meant to draw, would choose DCIS.
     control.addItems(list(items))
     control.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
     control.setMinimumContentsLength(6)
     return control
+
+
+def without_wheel(control: Control) -> Control:
+    """Scrolling a page must not change whatever passes under the pointer."""
+    control.installEventFilter(_WheelFilter(control))
+    return control
+
+
+class _WheelFilter(QObject):
+    def eventFilter(self, control: QObject | None, event: QEvent | None) -> bool:
+        if event is None or event.type() != QEvent.Type.Wheel:
+            return False
+        event.ignore()  # So it goes on to the page.
+        return True
 
 
 def single_shot(
@@ -139,9 +155,12 @@ def column(*widgets: QWidget) -> QWidget:
 
 def folded(title: str, *widgets: QWidget) -> QCollapsible:
     """A closed section, for settings that few people need."""
-    section = QCollapsible(title)
+    # superqt's arrows are black in any theme, and text follows the theme.
+    section = QCollapsible(f"▸ {title}", expandedIcon=QIcon(), collapsedIcon=QIcon())
+    section.toggled.connect(lambda is_open: section.setText(f"{'▾' if is_open else '▸'} {title}"))
     for layout in section.findChildren(QLayout):
         layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(2)
     set_tooltip(section.toggleButton(), "Show or hide this section")
     section.toggleButton().setFocusPolicy(Qt.FocusPolicy.TabFocus)
     for widget in widgets:

@@ -7,6 +7,8 @@ from typing import Any, Generic, TypeVar, get_type_hints
 from magicgui.widgets import create_widget
 from qtpy.QtWidgets import QFormLayout, QWidget
 
+from napari_ultra.gui.widgets.controls import without_wheel
+
 Settings = TypeVar("Settings")
 
 
@@ -25,7 +27,7 @@ class Form(Generic[Settings]):
         layout.setSpacing(3)
         for control in self.controls.values():
             control.native.setMinimumWidth(90)  # Else its longest value would widen the dock.
-            layout.addRow(control.label, control.native)
+            layout.addRow(control.label, without_wheel(control.native))
 
     def read(self, **others: Any) -> Settings:
         """The settings on show. Their class checks them."""

@@ -5,7 +5,8 @@ import math
 import numpy as np
 import pytest
 from lxml import html
-from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtCore import QEvent, QObject, QPoint, QPointF, Qt
+from qtpy.QtGui import QWheelEvent
 from qtpy.QtWidgets import QApplication, QLabel
 
 from napari_ultra.case import preferences, score_cache
@@ -15,8 +16,9 @@ from napari_ultra.slides import write_slide
 from tests.case.planted import bed
 from tests.gui.planted import planted_pixels
 
-# The same slides, beds, tiles and entries in version 0.2.0, by its shortest way.
-RELEASED_GESTURES = 44
+# The same walk in version 0.2.0, by its shortest way: 2 to open, 9 to outline, 1 to score,
+# 22 to review, 6 to enter and accept, and 3 to save.
+RELEASED_GESTURES = 43
 CORNERS = (256, 256), (1024, 256), (1024, 1024), (256, 1024)
 
 
@@ -137,6 +139,27 @@ def test_keys_do_what_they_do_everywhere(pathologist, user, workspace, planted_p
     sheet = " ".join(each.text() for each in workspace.keys.sheet.findChildren(QLabel))
     assert all(key.does in sheet for key in workspace.keys.table) and "Ctrl+S" in sheet
     workspace.keys.sheet.close()
+
+
+def test_scrolling_over_a_list_changes_nothing(worked, workspace):
+    case, at = workspace.document.case, QPointF(5, 5)
+    plain = Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier, Qt.ScrollPhase.NoScrollPhase
+    for box in (worked.dock.outline_panel.role, worked.dock.stage.choosers["lvi"]):
+        wheel = QWheelEvent(at, at, QPoint(), QPoint(0, -120), *plain, False)
+        assert box.isEnabled()
+        QApplication.sendEvent(box, wheel)
+        assert workspace.document.case is case and not wheel.isAccepted()
+
+
+def test_no_rcb_shows_while_the_beds_are_half_scored(worked, user, workspace, runtime):
+    runtime.pause_after(runtime.tiles + 1)
+    workspace.document.set_outlines(workspace.key, [bed(0, 0, 4, 2)])
+    user.press(worked.dock, "Score beds")
+    user.qtbot.waitUntil(lambda: runtime.is_waiting, timeout=60_000)
+    assert worked.result.startswith("No RCB yet\nWait for the scores.")
+    runtime.resume()
+    user.wait_for(worked.dock)
+    assert worked.result.startswith("Provisional RCB")
 
 
 def test_scoring_ahead_changes_nothing_until_scores_are_asked_for(

@@ -28,6 +28,12 @@ def test_a_double_click_an_area_and_the_gallery_judge_only_what_was_seen(worked,
     double_click(user.button(worked.dock, "Accept (A)"))
     assert list(values(workspace)) == [(0, 3)] and workspace.tile == (0, 2)
     worked.keys("u")
+    accept = user.button(worked.dock, "Accept (A)")
+    place = accept.mapTo(worked.dock, accept.rect().center())
+    worked.dock.tasks.warn("News\nof three\nlines")
+    assert (
+        user.button(worked.dock, "Accept (A)").mapTo(worked.dock, accept.rect().center()) == place
+    )
 
     workspace.go_to(workspace.current.image_box)
     worked.keys("s")

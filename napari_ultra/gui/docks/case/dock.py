@@ -89,7 +89,12 @@ class CaseDock(SlidesDock):
         super().refresh()
         self.start_screen.refresh()
         assessment = assess(self.document.case)
-        if problem := self.workspace.files.typing_problem:
+        problem, proposal = self.workspace.files.typing_problem, assessment.proposal
+        is_partial = proposal.unscored_mm2 if proposal else assessment.slides_with_beds
+        if self.workspace.scorer.busy and is_partial and assessment.source != "typed":
+            # Slides are scored in turn, so until the last a mean is not the case's.
+            problem = problem or "Wait for the scores."
+        if problem:
             assessment = replace(assessment, inputs=None, needed=problem)
         lines = [wording.range_text(assessment)]
         if not problem and (cellularity := wording.cellularity_text(assessment)):

@@ -19,7 +19,7 @@ from napari_ultra.case.queue import (
 )
 from napari_ultra.case.review import SlideTile, VerdictKind
 from napari_ultra.case.teaching import follows
-from napari_ultra.case.wording import percent
+from napari_ultra.case.wording import counted, percent
 from napari_ultra.core.errors import UltraError
 from napari_ultra.gui.viewer.workspace import Workspace
 from napari_ultra.gui.widgets.controls import (
@@ -86,7 +86,6 @@ class Gallery(QDialog):
             self._is_queue, self._put_off = of_queue, set()
             if not self._turn_page():
                 return
-        self.setWindowTitle("Tiles to review" if self._is_queue else "Highest tiles")
         self.show()
         self.raise_()
 
@@ -125,6 +124,8 @@ class Gallery(QDialog):
         if self._is_queue:
             hint = _VALUING if self._is_valued(tiles[0]) else _ANSWERING
         self.hint.setText(hint)
+        left = self._is_queue and counted(len(review_queue(self._case)), "tile")
+        self.setWindowTitle(f"{left} to review" if left else "Highest tiles")
         for card in self.cards:
             card.setChecked(False)
             card.hide()

@@ -112,16 +112,17 @@ class ReviewPage(Panel):
         self.list.itemClicked.connect(lambda item: self._lead_to(self._places[self.list.row(item)]))
         for control in (*keys.values(), self.list):
             control.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        # What changes its height is below the verdicts, so that none moves under the pointer.
         lay_out(
             self,
-            self.status,
-            self.list,
-            row(*(keys[key] for key in "NUH")),
             self.about,
             self._answers,
             row(self.entry, keys["Return"]),
             row(*(keys[key] for key in "AXR")),
+            row(*(keys[key] for key in "NUH")),
             row(keys["S"], keys["G"]),
+            self.status,
+            self.list,
             self.teaching,
             stretching=self.list,
             margin=4,
@@ -239,6 +240,7 @@ class ReviewPage(Panel):
             text = "Draw round tiles on the slide, or click them."
         self.selector.setChecked(self.selection.is_armed)
         self.about.setText(self.entry.problem or text)
+        self.about.setFixedHeight(2 * self.about.fontMetrics().lineSpacing() + 4)
         refresh_controls(self)
 
     def _model_text(self, key: str, tile: Tile) -> str:

@@ -27,6 +27,7 @@ from napari_ultra.gui.widgets.controls import (
     lay_out,
     row,
     show_text,
+    without_wheel,
 )
 from napari_ultra.gui.widgets.wording import describe_mean, mean_text
 from napari_ultra.slides import EXCLUDED_CLASS, Outline, enclosed_area
@@ -63,7 +64,7 @@ class SlidesDock(Dock):
         self.table = RegionTable(workspace)
         self.map_choice = chooser("Colour tiles by their score or its interval", _MAPS, self.no_map)
         self.map_choice.currentTextChanged.connect(self._choose_map)
-        self.opacity = QSlider(Qt.Orientation.Horizontal)
+        self.opacity = without_wheel(QSlider(Qt.Orientation.Horizontal))
         explained(self.opacity, "Fade the map to see the tissue under it", self.no_map)
         self.opacity.setRange(0, 100)
         self.opacity.setValue(round(OVERLAY_OPACITY * 100))
