@@ -3,7 +3,7 @@ import pytest
 import shapely
 
 from napari_ultra.gui.docks.distribution.interval_curve import curve_heights
-from napari_ultra.slides import Outline
+from napari_ultra.slides import Outline, write_slide
 from tests.gui.planted import centre, planted_pixels
 
 
@@ -43,6 +43,19 @@ def test_panning_selects_no_tile(user, workspace, scored_dock):
     assert workspace.tile is None
 
 
+def test_no_axes_show_before_there_are_scores(user, dock):
+    histogram = user.open_dock("Distribution").histogram
+
+    def colours():
+        image = histogram.grab().toImage()
+        return {image.pixel(x, image.height() // 2) for x in range(image.width())}
+
+    assert len(colours()) == 1
+    user.press(dock, "Whole slide")
+    user.wait_for(dock)
+    user.qtbot.waitUntil(lambda: len(colours()) > 1)
+
+
 def test_a_regions_histogram_is_of_its_area(user, workspace, scored_dock):
     dock = user.open_dock("Distribution")
     boxes = {"left": shapely.box(0, 0, 128, 768), "low": shapely.box(0, 512, 768, 768)}
@@ -52,6 +65,18 @@ def test_a_regions_histogram_is_of_its_area(user, workspace, scored_dock):
     tiles = np.array([bar.get_height() for bar in axes_of(dock.histogram).patches]) / 0.256**2
     np.testing.assert_allclose(tiles[[0, 10]], [2, 1])  # Stroma and glass at 0, and one of 50%.
     assert tiles.sum() == pytest.approx(3)
+
+
+def test_the_histogram_of_all_tissue_has_the_tables_area(user, dock, tmp_path):
+    pixels = planted_pixels(np.array([[0.1, 0.2]]))
+    pixels[:, 448:] = 255
+    user.drop(write_slide(tmp_path / "edge.tif", pixels, 1.0))
+    user.press(dock, "Whole slide")
+    user.wait_for(dock)
+    histogram = user.open_dock("Distribution").histogram
+    area_mm2 = sum(bar.get_height() for bar in axes_of(histogram).patches)
+    assert area_mm2 == pytest.approx(1.75 * 0.256**2, rel=0.05)
+    assert user.table(dock)["All tissue"][1] == f"{area_mm2:.2f}"
 
 
 def test_a_plot_that_was_updated_looks_like_one_drawn_afresh(user, scored_dock):

@@ -30,6 +30,7 @@ from napari_ultra.gui.widgets.wording import percent_range
 from napari_ultra.model.description import Architecture
 from napari_ultra.model.readout import BIN_TC
 from napari_ultra.scoring import ScoreMap, Tile, TileState
+from napari_ultra.scoring.regions import has_region, is_known
 
 _DELAY_MS = 200
 _UNCOUNTED_COLOUR = "#00b4ff"
@@ -135,10 +136,12 @@ class DistributionDock(Dock):
     def _show_region(self, section: Section) -> None:
         region, score_map = self.workspace.region, section.reviewed
         assert region is not None and score_map is not None
-        counted = score_map.state == TileState.SCORED
-        if not all(outline.excluded for outline in region.outlines):
-            counted |= score_map.state == TileState.EMPTY
-        area_mm2 = score_map.asked_mm2(region.outlines) * counted * (not region.is_exclusion)
+        if has_region(region.outlines):
+            share = is_known(score_map.state)
+        else:  # As in the table, the glass in a tile is no tissue.
+            is_scored = score_map.state == TileState.SCORED
+            share = np.where(is_scored, np.maximum(score_map.tissue_share, score_map.tc), 0)
+        area_mm2 = score_map.asked_mm2(region.outlines) * share * (not region.is_exclusion)
         tiles = area_mm2 > 0
         show_text(self.region, region.name)
         self.hint.setText("Click a tile on the slide to see it with its interval.")

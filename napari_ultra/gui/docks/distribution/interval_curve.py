@@ -42,6 +42,7 @@ class IntervalCurve(QWidget):
         )
 
     def show_score(self, tc: float, low: float, high: float) -> None:
+        """The score and the ends of its interval, as fractions."""
         self.values = tc, low, high
         self.update()
 

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from napari import Viewer
+from qtpy.QtGui import QColor, QPainter, QPaintEvent
 
 from napari_ultra.drawing.colours import CELLULARITY
 from napari_ultra.gui.widgets.controls import set_tooltip
@@ -47,9 +48,7 @@ class _LivePlot(Plot):
         self._draw_moving()
 
     def _refill(self) -> None:
-        if self.visibleRegion().isEmpty():  # Folded away, it is drawn when it is next seen.
-            self.show_drawing(self._paint_all)
-        elif self._moving:
+        if self._moving:  # Or else it is drawn when it is first seen.
             self._fill()
             self.restore_region(self._backdrop)
             self._draw_moving()
@@ -72,10 +71,17 @@ class Histogram(_LivePlot):
         self._areas_mm2 = np.zeros(len(_HISTOGRAM_EDGES) - 1)
 
     def show_tiles(self, tc: np.ndarray, area_mm2: np.ndarray) -> None:
+        """Both are (n,): each tile's cellularity as a fraction, and its area in the region."""
         areas_mm2, _ = np.histogram(tc, _HISTOGRAM_EDGES, weights=area_mm2)
         if not np.array_equal(areas_mm2, self._areas_mm2):
             self._areas_mm2 = areas_mm2
             self._refill()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        # Empty axes are drawn and covered: a first drawing during scoring would stall the window.
+        if not self._areas_mm2.any():
+            QPainter(self).fillRect(self.rect(), QColor.fromRgbF(*self.figure.get_facecolor()))
 
     def _build(self, figure: Figure) -> list[Artist]:
         axes = _cellularity_axes(figure, (0.21, 0.2, 0.72, 0.76), "Area (mm²)")
