@@ -66,6 +66,7 @@ class Assessment:
 
     @property
     def in_situ(self) -> float | None:
+        """A fraction of the cancer: as typed, or else from the DCIS outlines."""
         return self.tumour.in_situ if self.entries.in_situ is None else self.entries.in_situ
 
     @property
@@ -103,12 +104,14 @@ class Assessment:
 
     @property
     def cellularity(self) -> float | None:
+        """A fraction of the bed: as typed, or else as proposed, accepted or not."""
         if isinstance(self.entries.cellularity, float):
             return self.entries.cellularity
         return self.proposal.tc if self.proposal else None
 
     @property
     def diameters_mm(self) -> tuple[float | None, float | None]:
+        """d1 and d2, each as typed, or else as measured."""
         d1_mm, d2_mm = self.entries.d1_mm, self.entries.d2_mm
         if (measured := self.tumour.size_mm) is None or self.tumour.lacks_thickness:
             return d1_mm, d2_mm

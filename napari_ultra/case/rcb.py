@@ -59,6 +59,7 @@ class RcbInputs:
 
     @property
     def invasive(self) -> float:
+        """The fraction of the bed that is invasive carcinoma."""
         return self.cellularity * (1 - self.in_situ)
 
     @property

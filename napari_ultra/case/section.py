@@ -42,6 +42,7 @@ def is_scar(outline: Outline) -> bool:
 
 
 def words_of(outline: Outline) -> str:
+    """Its class, or else its name, in lower case and without a number."""
     words = (outline.class_name or outline.name).casefold().replace("_", " ").replace("-", " ")
     return " ".join(words.split()).strip(" ()0123456789")
 
@@ -175,6 +176,7 @@ class Section:
 
     @cached_property
     def image_box(self) -> BaseGeometry:
+        """The whole image, in level-0 pixels like all of a section's geometry."""
         return shapely.box(0, 0, self.identity.width_px, self.identity.height_px)
 
     @cached_property

@@ -36,6 +36,7 @@ class Tumour:
 
     @cached_property
     def in_situ(self) -> float | None:
+        """The fraction of the scored cancer that lies in DCIS outlines."""
         return in_situ_share(self.sections)
 
     @property

@@ -255,7 +255,7 @@ def review_text(case: Case) -> str:
     if many := sum(
         v.how == "with others" for s in case.sections for v in s.current_verdicts.values()
     ):
-        given += f" ({many} of them in groups)"
+        given += f" (of all these, {many} in groups)"
     left = len(review_queue(case, in_reach=False))
     return f"{given}; {counted(left, 'tile')} still queued" if left else f"{given}; none queued"
 

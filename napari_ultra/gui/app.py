@@ -11,8 +11,10 @@ from napari_ultra.gui.docks.slides.dock import SlidesDock
 from napari_ultra.gui.plugin.dropping import DropOpener
 from napari_ultra.gui.viewer.opening import open_path
 from napari_ultra.gui.viewer.pacing import warm_up
-from napari_ultra.gui.viewer.window import PLUGIN, arrange_docks, show_slides_dock
+from napari_ultra.gui.viewer.window import PLUGIN, arrange_docks, canvas_widget, show_slides_dock
 from napari_ultra.gui.viewer.workspace import workspace_of
+
+_TITLE_BAR_PX = 40
 
 
 def open_viewer(paths: Sequence[Path] = ()) -> napari.Viewer:
@@ -27,6 +29,7 @@ def open_viewer(paths: Sequence[Path] = ()) -> napari.Viewer:
         raise
     DropOpener(viewer)
     arrange_docks(viewer)
+    _fit_screen(viewer)
     QApplication.processEvents()
     if workspace.current is not None:  # Only now has the canvas its size.
         workspace.go_to(workspace.current.image_box, share=0.95)
@@ -34,6 +37,14 @@ def open_viewer(paths: Sequence[Path] = ()) -> napari.Viewer:
     if not viewer.layers:
         warm_up(viewer)
     return viewer
+
+
+def _fit_screen(viewer: napari.Viewer) -> None:
+    """In a window as tall as the screen, the title bar would push the status bar off it."""
+    main = canvas_widget(viewer).window()
+    screen = main and main.screen()
+    if main and screen and main.height() + _TITLE_BAR_PX > screen.availableSize().height():
+        main.showMaximized()
 
 
 def start_demo(viewer: napari.Viewer) -> None:

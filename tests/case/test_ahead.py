@@ -9,7 +9,10 @@ import shapely
 
 from napari_ultra.case import preferences, score_cache, scoring
 from napari_ultra.case.ahead import Plan, score_ahead
+from napari_ultra.case.scoring import runtime_of
 from napari_ultra.case.section import Section, SlideIdentity
+from napari_ultra.core.errors import UltraError
+from napari_ultra.model import devices
 from napari_ultra.progress import finish
 from napari_ultra.scoring import TileState, pipeline
 from napari_ultra.scoring.score_map import GRID_ARRAYS
@@ -160,6 +163,15 @@ def test_progress_counts_the_whole_case(slide, other):
     finish(scoring.score_sections(jobs, MODEL, lambda _: None), seen.append)
     counts = [(each.done, each.total) for each in seen if each.stage == scoring.SCORING]
     assert list(dict.fromkeys(counts)) == [(done, 6) for done in range(7)]
+
+
+def test_a_gpu_that_cannot_be_used_points_to_the_setting(tmp_path, monkeypatch, model):
+    monkeypatch.setenv(preferences.FOLDER_VARIABLE, str(tmp_path))
+    monkeypatch.setattr(devices, "is_available", lambda _: False)
+    monkeypatch.setattr(devices, "why_card_is_unused", lambda: "")
+    preferences.set_preferences(device="cuda")
+    with pytest.raises(UltraError, match=r"here\. Choose Any device under Settings\.$"):
+        runtime_of(model)
 
 
 def test_preferences_start_from_their_defaults_also_when_damaged(tmp_path, monkeypatch):

@@ -1,3 +1,4 @@
+from napari_ultra.gui.viewer.window import DOCK_WIDTH
 from napari_ultra.slides import write_slide
 from napari_ultra.ultra import decoder, teach
 from tests.case.outlined import TILE, UM_PER_PX, disc_slide, small_finder, write_patient
@@ -22,6 +23,7 @@ def test_outlines_drawn_here_teach_and_are_no_bed(user, workspace, tmp_path, mon
         ("Carcinoma 1", "Carcinoma")
     ]
     assert not workspace.current.beds
+    assert dock.body.minimumSizeHint().width() <= DOCK_WIDTH
     assert not user.button(dock, "Teach the model…").isEnabled()
 
     for seed in range(2):

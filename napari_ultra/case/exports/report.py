@@ -109,6 +109,7 @@ def figure_address(figure: Figure, kind: str = "jpeg") -> str:
 
 
 def picture_address(picture: np.ndarray | None) -> str | None:
+    """uint8 (y, x, RGB) as a `data:` address, so that the report is one file."""
     if picture is None:
         return None
     data = io.BytesIO()

@@ -42,6 +42,7 @@ class NumberField(QLineEdit):
         )
 
     def show_value(self, value: float | None) -> None:
+        """A box in % takes a fraction, as its `value` gives one."""
         scale = 100 if self._unit == "%" else 1
         self.setText("" if value is None else f"{value * scale:.10g}")
 

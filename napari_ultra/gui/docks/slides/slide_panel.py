@@ -102,7 +102,7 @@ class SlidePanel(Panel):
             loses_scores = slide.spacing_um != self._slide.spacing_um and not self.no_map()
             if not loses_scores or confirm(self, "A new pixel size discards the scores. Go on?"):
                 self.is_asked_for_size = False
-                self.document.set_slide(slide)
+                self.document.set_pixel_size(slide.fingerprint, um_per_px)
                 self.refresh()
 
 

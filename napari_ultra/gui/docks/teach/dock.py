@@ -67,7 +67,8 @@ class TeachDock(Dock):
             AsideNotice(self.workspace, self.tasks),
             heading("1. Outline what the model gets wrong, and some that it gets right"),
             row(*drawers),
-            row(self.tool, self.reclass, *self.history_buttons()),
+            row(self.tool, self.reclass),
+            row(*self.history_buttons()),
             self.marked,
             heading("2. Add other patients"),
             row(
@@ -92,6 +93,7 @@ class TeachDock(Dock):
             ),
             self.tasks,
             self.outcome,
+            margin=5,
         )
 
     def refresh(self) -> None:
