@@ -20,6 +20,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+import napari
 import numpy as np
 import shapely
 from _measuring import print_table
@@ -130,9 +131,12 @@ class Watch:
 
 
 def measure(
-    paths: Sequence[Path], folder: Path, read_ms: float, clock: Callable[[], float]
+    viewer: napari.Viewer,
+    paths: Sequence[Path],
+    folder: Path,
+    read_ms: float,
+    clock: Callable[[], float],
 ) -> list[list[object]]:
-    viewer = open_viewer()
     viewer.window.resize(1366, 768)
     workspace = workspace_of(viewer)
     watch = Watch(workspace, Share(paths, read_ms / 1000), clock)
@@ -171,7 +175,6 @@ def measure(
         workspace.show(workspace.slides[next(turns) % len(paths)].key)
 
     def outline_bed() -> None:
-        workspace.show(slide.fingerprint)
         bed = shapely.multipoints(places).convex_hull.buffer(500)
         workspace.document.set_outlines(workspace.key, [Outline("Bed", bed, BED_CLASS)])
 
@@ -186,7 +189,8 @@ def measure(
     watch("Dragging at 20x", go_close, (16, drag), seconds=4)
     watch("Changing the objective", go_close, (800, zoom), seconds=4)
     watch("Changing slides", every=(1000, turn_page), seconds=4)
-    watch("", outline_bed, seconds=1)
+    watch("", partial(workspace.show, slide.fingerprint), seconds=1)
+    watch("Adding the first outline", outline_bed, seconds=1)
     watch("Scoring", score, seconds=45, until=lambda: len(scored()) >= 30)
     if not scored():
         raise SystemExit(f"No tile was scored. {dock.tasks.message.text()}")
@@ -196,7 +200,7 @@ def measure(
         print("The slide was scored before the last row ended. Use a larger one.")
     watch("Stopping the scoring", dock.tasks.cancel, seconds=2)
     watch("Jumping to tiles", every=(800, jump))
-    watch("", close_case, seconds=1)
+    watch("Saving and closing the case", close_case, seconds=1)
     watch("Reopening the case", partial(workspace.files.open, folder / "case.ultracase"), seconds=2)
     viewer.close()
     return [row for row in watch.rows if row[0]]  # The others only set the scene.
@@ -206,6 +210,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("slides", type=Path, nargs="*")
     parser.add_argument("--read-ms", type=float, default=100)
+    parser.add_argument("--plain", action="store_true", help="in plain napari, with the Case dock")
     parser.add_argument("--cpu-time", action="store_true", help="for a machine that is busy")
     options = parser.parse_args()
     paths = options.slides or [sample_slide_path()]
@@ -213,7 +218,8 @@ def main() -> None:
         for name in ("SETTINGS", "CACHE", "AUTOSAVE"):
             os.environ[f"NAPARI_ULTRA_{name}"] = str(Path(folder, name))
         clock = time.thread_time if options.cpu_time else time.perf_counter
-        rows = measure(paths, Path(folder), options.read_ms, clock)
+        viewer = napari.Viewer() if options.plain else open_viewer()
+        rows = measure(viewer, paths, Path(folder), options.read_ms, clock)
     header = "While", "Longest stall", f"Over {LIMIT_MS} ms", "Reads that block", "Sharp after"
     print_table(header, rows)
 

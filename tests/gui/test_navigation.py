@@ -12,10 +12,11 @@ from qtpy.QtWidgets import QApplication, QProgressDialog, QPushButton
 
 from napari_ultra.case.case_file import load_case
 from napari_ultra.case.section import SlideIdentity
+from napari_ultra.gui.viewer import case_files
 from napari_ultra.gui.viewer.ruler import length_text
 from napari_ultra.gui.widgets import waiting
 from napari_ultra.scoring import TileState, new_score_map
-from napari_ultra.slides import slide_from_arrays, write_slide
+from napari_ultra.slides import Outline, open_slide, slide_from_arrays, write_slide
 from napari_ultra.slides.readers import tiff_tiles
 from tests.gui.conftest import LEFT
 from tests.gui.planted import centre, planted_pixels
@@ -69,6 +70,33 @@ def test_moving_about_two_slides(user, workspace, qtbot):
     np.testing.assert_allclose(np.hstack(view()), np.hstack(left_at))
     qtbot.keyClick(canvas, Key.Key_Home)
     assert workspace.view().contains(workspace.current.image_box)
+
+
+def test_a_fitted_slide_stays_whole_in_a_narrower_window(user, workspace, qtbot):
+    workspace.open(plain_slide())
+    window, bar = workspace.viewer.window, workspace.navigation.bar
+    window.resize(700, 768)
+    qtbot.waitUntil(lambda: user.canvas.width() < 0.9 * user.canvas.height())
+    qtbot.waitUntil(lambda: workspace.view().contains(workspace.current.image_box))
+    user.press(bar, "10x")
+    window.resize(1366, 768)
+    user.settle()
+    assert user.canvas.width() > 700 and bar.power.text() == "10x"
+
+
+def test_a_case_is_reopened_one_layer_at_a_time(workspace, tmp_path, monkeypatch):
+    for name, side in (("a", 512), ("b", 640)):
+        pixels = np.broadcast_to(PINK, (side, side, 3))
+        workspace.open(open_slide(write_slide(tmp_path / f"{name}.tif", pixels, 1.0)))
+        workspace.document.set_outlines(workspace.key, [Outline(name, shapely.box(0, 0, 99, 99))])
+    workspace.document.save(tmp_path / "a.ultracase")
+    workspace.document.new()
+    layers, counts = workspace.viewer.layers, [0]
+    monkeypatch.setattr(case_files, "let_window_draw", lambda: counts.append(len(layers)))
+    workspace.files.open(tmp_path / "a.ultracase")
+    assert np.diff([*counts, len(layers)]).max() == 1 and len(layers) == 4
+    assert [layer.name for layer in layers if layer.visible] == ["a.tif", "Outlines on a.tif"]
+    assert layers.selection.active is workspace.layer
 
 
 def test_the_rulers_lines_stay_with_the_case(user, workspace, qtbot, tmp_path):

@@ -99,7 +99,7 @@ def test_closing_the_dock_stops_the_run_and_lets_go(user, workspace, runtime, pl
 
 
 def test_a_failure_in_a_run_gets_a_plain_message(user, workspace, dock, runtime, monkeypatch):
-    def unplugged(tiles):
+    def unplugged(tiles, screening):
         raise OSError(5, "Input/output error", "planted.tif")
 
     monkeypatch.setattr(runtime, "predict", unplugged)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 
 from psygnal import Signal
@@ -19,7 +20,7 @@ from napari_ultra.gui.viewer.stage import Stage
 from napari_ultra.gui.viewer.window import canvas_widget
 from napari_ultra.gui.widgets.controls import Answer, ask, ask_save_path, confirm
 from napari_ultra.gui.widgets.messages import explain
-from napari_ultra.gui.widgets.waiting import afterwards
+from napari_ultra.gui.widgets.waiting import afterwards, let_window_draw
 
 
 class CaseFiles:
@@ -54,7 +55,8 @@ class CaseFiles:
     def open(self, path: Path, is_autosave: bool = False) -> None:
         """Nothing is closed until the file has been read."""
         if self._may_close():
-            self._document.take_opened(read_case(path), path, as_copy=is_autosave)
+            take = partial(self._document.take_opened, read_case(path), path, as_copy=is_autosave)
+            self._stage.in_steps(take, let_window_draw)
             if is_autosave:
                 self._autosave.adopt(path)
             elif self._document.path is not None:

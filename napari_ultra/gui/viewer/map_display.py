@@ -98,6 +98,9 @@ class MapDisplay:
     def _draw(self, afresh: bool = False) -> None:
         if not self._stage.has_window:
             return
+        if self._stage.is_filling and self.overlay.layer is None:
+            self._drawn = None, None  # Making the map's layer is the last step.
+            return
         section, tile = self._stage.current, self._stage.tile
         score_map = section.reviewed if section else None
         if score_map is None or tile is None:

@@ -10,7 +10,7 @@ from napari.layers import Image, Layer, Shapes
 from psygnal import Signal
 
 from napari_ultra.drawing.colours import OVERLAY_OPACITY, ColourScale
-from napari_ultra.gui.viewer.pacing import insert_unselected
+from napari_ultra.gui.viewer.pacing import keeping_selection
 from napari_ultra.gui.viewer.slide_layer import (
     METADATA_KEY,
     apply_settings,
@@ -76,7 +76,8 @@ class _Decorator:
     def _insert(self, layer: Layer, index: int) -> None:
         layer.name, layer.metadata = self._name, {METADATA_KEY: Decoration()}
         self._layer = layer
-        insert_unselected(self._stage.viewer, index, layer)
+        with keeping_selection(self._stage.viewer):
+            self._stage.viewer.layers.insert(index, layer)
 
     def _keep_above_slide(self) -> None:
         layers, slide_layer = self._stage.viewer.layers, self._stage.layer

@@ -2,13 +2,14 @@
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from napari import Viewer
-from napari.layers import Image, Layer
+from napari.layers import Image
 from qtpy.QtCore import QCoreApplication, QEvent, QObject, Qt, QThread
 from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QFrame
@@ -19,7 +20,7 @@ from napari_ultra.gui.widgets.controls import single_shot
 
 _CONTROLS_AFTER_MS = 200
 _LONG_STEP_S = 0.006
-_MOST_WAITS = 2
+_MOST_WAITS = 4
 # A frame makes hundreds of OpenGL calls. After each, a busy thread may keep Python for this long.
 _SWITCH_INTERVAL_S = 0.0002
 
@@ -41,25 +42,28 @@ def pace(viewer: Viewer) -> None:
     viewer.layers.events.inserted.connect(on_inserted, position="first")
 
 
-def insert_unselected(viewer: Viewer, index: int, layer: Layer) -> None:
+@contextmanager
+def keeping_selection(viewer: Viewer) -> Iterator[None]:
     """napari would select a new layer, which takes time, and the mouse from the one in use."""
     layers = viewer.layers
     before, layers._activate_on_insert = layers._activate_on_insert, False
     try:
-        layers.insert(index, layer)
+        yield
     finally:
         layers._activate_on_insert = before
 
 
 def warm_up(viewer: Viewer) -> None:
-    """In an empty viewer, do what would hold up the first slide: units, fonts and shaders."""
-    pixels = np.zeros((2, 2, 3), np.uint8)
-    layer = viewer.add_image(pixels, rgb=True, units=("um", "um"), metadata={METADATA_KEY: False})
+    """In an empty viewer, do what would hold up the first case: units, fonts and shaders."""
+    ours = {"units": ("um", "um"), "metadata": {METADATA_KEY: False}}
+    viewer.add_image(np.zeros((2, 2, 3), np.uint8), rgb=True, **ours)
+    label = {"string": {"constant": "Tumour bed 0123456789, . mm²"}}
+    viewer.add_shapes([[(0, 0), (0, 1), (1, 0)]], shape_type="polygon", text=label, **ours)
     show_scale_bar(viewer)
     for zoom in (0.05, 0.2, 1, 2):  # Each character of the scale bar is made on its first use.
         viewer.scene.camera.zoom = zoom
         viewer.screenshot(canvas_only=True, flash=False)
-    viewer.layers.remove(layer)
+    viewer.layers.clear()
 
 
 class OwnTurn(QObject):
@@ -68,7 +72,9 @@ class OwnTurn(QObject):
     So if it comes late, something else has just been slow, and clicks and keys go first.
     """
 
-    def __init__(self, action: Callable[[], object], delay_ms: int, parent: QObject) -> None:
+    def __init__(
+        self, action: Callable[[], object], delay_ms: int, parent: QObject | None = None
+    ) -> None:
         super().__init__(parent)
         self._action, self._delay_ms, self._due_s, self._waits = action, delay_ms, 0.0, 0
         self._timer = single_shot(self._fire, parent=self)
@@ -81,6 +87,11 @@ class OwnTurn(QObject):
 
     def stop(self) -> None:
         self._timer.stop()
+
+    def put_off(self) -> None:
+        """If it has been started, wait the whole delay again."""
+        if self._timer.isActive():
+            self._wait(self._delay_ms, 0)
 
     def _wait(self, delay_ms: int, waits: int) -> None:
         self._due_s, self._waits = time.monotonic() + delay_ms / 1000, waits

@@ -5,13 +5,13 @@ from functools import partial
 from queue import SimpleQueue
 
 from psygnal import Signal
-from qtpy.QtCore import Qt
 
 from napari_ultra.case.preferences import preferences
 from napari_ultra.case.scoring import Job, score_sections
 from napari_ultra.case.section import Section
+from napari_ultra.gui.viewer.pacing import OwnTurn
 from napari_ultra.gui.viewer.stage import Stage
-from napari_ultra.gui.widgets.controls import confirm, single_shot
+from napari_ultra.gui.widgets.controls import confirm
 from napari_ultra.gui.widgets.tasks import TaskPanel
 from napari_ultra.scoring import RefusedError, Runtime, ScoreMap
 
@@ -32,10 +32,9 @@ class Scorer:
         # The slides of the run as it found them, and the last map that it gave each.
         self._sections: dict[str, Section] = {}
         self._given: dict[str, ScoreMap] = {}
-        self._redraw = single_shot(self._take_snapshots, _REDRAW_AFTER_MS)
-        self._redraw.setTimerType(Qt.TimerType.PreciseTimer)
+        self._redraw = OwnTurn(self._take_snapshots, _REDRAW_AFTER_MS)
         self._document.changed.connect(self._stop_if_overtaken)
-        stage.tile_changed.connect(self._let_click_go_first)
+        stage.tile_changed.connect(self._redraw.put_off)  # A click goes first.
 
     @property
     def busy(self) -> bool:
@@ -61,7 +60,7 @@ class Scorer:
         )
         refused: list[tuple[Job, RefusedError]] = []
         on_end = partial(self._on_end, refused, tasks)
-        tasks.start(work, refused.extend, on_progress=lambda _: self._redraw_soon(), on_end=on_end)
+        tasks.start(work, refused.extend, on_progress=lambda _: self._redraw.start(), on_end=on_end)
         self.started.emit()
         self._stage.changed.emit()
 
@@ -91,14 +90,6 @@ class Scorer:
                     self._document.set_scores(key, score_map)
                 else:
                     self._document.extend_scores(before, score_map)
-
-    def _redraw_soon(self) -> None:
-        if not self._redraw.isActive():
-            self._redraw.start()
-
-    def _let_click_go_first(self) -> None:
-        if self._redraw.isActive():
-            self._redraw.start()
 
     def _on_end(self, refused: list[tuple[Job, RefusedError]], tasks: TaskPanel) -> None:
         self._tasks = None

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from napari_ultra.case.section import Section
 from napari_ultra.core.errors import UltraError
 from napari_ultra.gui.viewer import slide_layer, window
 from napari_ultra.gui.viewer.keys import Keys
-from napari_ultra.gui.viewer.pacing import insert_unselected
+from napari_ultra.gui.viewer.pacing import keeping_selection
 from napari_ultra.gui.viewer.sharpening import sharpener_of
 from napari_ultra.gui.viewer.slide_layer import METADATA_KEY, Opened, apply_settings
 from napari_ultra.scoring import Tile
@@ -57,7 +58,8 @@ class Stage:
         self._grid: object = None  # The one that `tile` is of.
         self._layers: dict[Image, _Shown] = {}  # A duplicated layer shows the same slide.
         self._is_arranging = False
-        self._opening: dict[Slide, Image] = {}  # Its layer, which `open` will show itself.
+        self._fitted = (0.0, 0.0, 0.0)  # Where `fit` last left the camera.
+        self.is_filling = False  # `in_steps` is at work, so a slide may have no layer yet.
         self.has_window = True  # A run can outlast it, and then there is nothing to draw on.
         window.canvas_widget(viewer).destroyed.connect(lambda: setattr(self, "has_window", False))
         self.sharpener = sharpener_of(viewer)
@@ -70,6 +72,7 @@ class Stage:
         moves = camera.center, camera.zoom, camera.orientation, dims.order, dims.ndisplay
         for event in (*moves, viewer.canvas.events.size, self.current_changed):
             event.connect(self._on_view_changed)
+        viewer.canvas.events.size.connect(lambda: QTimer.singleShot(0, self._keep_fitted))
 
     @property
     def slides(self) -> list[Section]:
@@ -116,21 +119,40 @@ class Stage:
         looking: bool = False,
         between: Callable[[], object] = lambda: None,
     ) -> None:
-        """Open a slide, or go to it if it is open. See `CaseDocument.open_slide`.
-
-        `between` is called between making its layer, adding it and showing it, with all in order.
-        """
-        if self.layer_of(slide.fingerprint) is None:
-            self._opening = {slide: _hidden_layer(slide)}
-            between()
-        try:
-            self.document.open_slide(slide, is_sample=is_sample, looking=looking)
-        finally:
-            self._opening = {}
-        between()
+        """Open a slide, or go to it if it is open. See `CaseDocument.open_slide`, `in_steps`."""
+        command = partial(self.document.open_slide, slide, is_sample=is_sample, looking=looking)
+        self.in_steps(command, between)
         self.show(slide.fingerprint)
         if self.current in self.document.case.aside and not (looking or is_sample):
             self.slide_waits.emit(slide.fingerprint)
+
+    def in_steps(self, command: Callable[[], object], between: Callable[[], object]) -> None:
+        """Run a command that opens slides, then give them their layers and show the first.
+
+        napari takes up to 100 ms to add a layer, so `between` is called before each.
+        """
+        before, self.is_filling = self.is_filling, True
+        try:
+            command()
+            for section in (added := self._without_layer()):
+                assert section.slide is not None
+                between()
+                layer = _hidden_layer(section.slide)
+                between()
+                self._add(layer, section.slide)
+                if section.outlines or section.key == self.key:
+                    between()
+                    with keeping_selection(self.viewer):
+                        self._arrange()
+            if added:
+                between()
+                self.show(added[0].key)
+                between()
+            elif self.key is None and self.slides:
+                self.show(self.slides[-1].key)
+        finally:
+            self.is_filling = before
+            self.changed.emit()
 
     def take(self, layer: Layer) -> None:
         """Open the slide that a layer shows, if it shows one."""
@@ -187,6 +209,7 @@ class Stage:
         """Show all of the current slide."""
         if self.current is not None:
             self.go_to(self.current.image_box, share=0.95)
+            self._fitted = self._camera_place()
 
     def show_bare(self, is_bare: bool) -> None:
         """Draw the slide over every other layer. None of them is changed, so no dock notices."""
@@ -223,27 +246,35 @@ class Stage:
                     self.viewer.layers.remove(layer)
             elif slide.spacing_um != shown.slide.spacing_um:
                 self._calibrate(layer, slide)
-        drawn = {self.key_of(layer) for layer in self._layers}
-        added = [key for key in slides if key not in drawn]
+        added = [] if self.is_filling else [section.key for section in self._without_layer()]
         for key in added:
-            layer = self._opening.get(slides[key]) or _hidden_layer(slides[key])
-            self.sharpener.follow(layer)
-            self._follow(layer, slides[key])
-            if self.layer is None:
-                self.lend_units(layer.units)
-            else:
-                with self._arranging():
-                    apply_settings(layer, {"units": self.layer.units})
-            insert_unselected(self.viewer, len(self.viewer.layers), layer)
+            self._add(_hidden_layer(slides[key]), slides[key])
         if self.key in added:
             self._arrange()
-        if not (added and self._opening) and (added or self.key not in slides):
-            self.show(added[0] if added else next(reversed(slides), None))
+        if added:
+            self.show(added[0])
+        elif self.key not in slides:
+            self.show(None if self.is_filling else next(reversed(slides), None))
         score_map = self.current and self.current.score_map
         if (grid := score_map and score_map.grid) != self._grid:
             self._grid = grid
             self.select_tile(None)
         self.changed.emit()
+
+    def _without_layer(self) -> list[Section]:
+        drawn = {self.key_of(layer) for layer in self._layers}
+        return [section for section in self.slides if section.key not in drawn]
+
+    def _add(self, layer: Image, slide: Slide) -> None:
+        self.sharpener.follow(layer)
+        self._follow(layer, slide)
+        if self.layer is None:
+            self.lend_units(layer.units)
+        else:
+            with self._arranging():
+                apply_settings(layer, {"units": self.layer.units})
+        with keeping_selection(self.viewer):
+            self.viewer.layers.append(layer)
 
     def _calibrate(self, layer: Image, slide: Slide) -> None:
         with self._arranging():
@@ -251,7 +282,7 @@ class Stage:
         self._layers[layer] = _Shown(slide, layer.units)
         self._arrange()
         if layer is self.layer:
-            self.go_to(shapely.box(0, 0, slide.width_px, slide.height_px), share=0.95)
+            self.fit()
 
     def _arrange(self) -> None:
         if (current := self.layer) is not None:
@@ -284,6 +315,15 @@ class Stage:
         for name in (*slide_layer.PLACEMENT_EVENTS, "visible"):
             layer.events[name].disconnect(self._on_layer_changed)
         return self._layers.pop(layer).slide.fingerprint
+
+    def _camera_place(self) -> tuple[float, float, float]:
+        *_, y, x = self.viewer.scene.camera.center
+        return y, x, self.viewer.scene.camera.zoom
+
+    def _keep_fitted(self) -> None:
+        """napari keeps the zoom, so a dock that opens would cut off the slide's edges."""
+        if self.is_flat and np.allclose(self._camera_place(), self._fitted):
+            self.fit()
 
     def _on_view_changed(self) -> None:
         self.view_changed.emit()
