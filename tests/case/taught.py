@@ -3,7 +3,6 @@
 import json
 from dataclasses import dataclass, replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 
@@ -35,8 +34,9 @@ class Keepable(Finder):
 
     @property
     def description(self):
-        training = SimpleNamespace(adapted_from=None)
-        return SimpleNamespace(**vars(super().description), training=training)
+        description = super().description
+        description.training.adapted_from = None
+        return description
 
     def kept_in(self, folder):
         folder.mkdir()
