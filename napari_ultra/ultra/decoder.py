@@ -24,8 +24,6 @@ _LEARNING_RATE = 5e-4
 _STEPS_A_LESSON, _STEPS = 5, (100, 500)
 # Few lessons are each seen in several views, up to about this many views in all.
 _VIEWS = 64
-# A marked cell speaks for the unmarked ones too: for 9 at most, and for 75% of them at most.
-_MOST_SPOKEN_FOR, _MOST_HANDED_OVER = 9, 0.75
 _AREA_WEIGHT = 2.0
 # The guess at the epithelium's kind must stay as the prior of carcinoma knows it.
 _KIND_WEIGHT = 0.1
@@ -33,7 +31,7 @@ _KIND_WEIGHT = 0.1
 
 class _View(NamedTuple):
     maps: list[Tensor]  # The backbone's, without the first.
-    cells: Tensor  # (2, 2, y, x): marked and unmarked, each as epithelium and as none.
+    target: Tensor  # (y, x), the share of each cell that is epithelium.
     kind: Tensor  # (y, x), the logits of carcinoma before.
     area: float  # NaN where the lesson gives none.
 
@@ -63,24 +61,18 @@ class DecoderFitting:
     def fit(self, lessons: Sequence[Lesson], title: str) -> Work[Model]:
         """The model with a decoder for these lessons. Of its graphs, only fp32 still holds."""
         views = [view for lesson in lessons for view in self._views[lesson]]
-        # Epithelium and the rest each keep their weight, so marking more of one shifts nothing.
-        totals = torch.stack([view.cells.sum(dim=(2, 3)) for view in views])
-        marked, unmarked = totals.sum(dim=0).clamp_min(1e-6)
-        moved = torch.minimum(_MOST_SPOKEN_FOR * marked, _MOST_HANDED_OVER * unmarked)
-        factors = torch.stack([1 + moved / marked, 1 - moved / unmarked])[..., None, None]
         rng = np.random.default_rng(0)
 
         def loss_at(_: int) -> Tensor:
             batch = [views[at] for at in rng.integers(len(views), size=_BATCH_TILES)]
             maps = [self._stacked(level) for level in zip(*(v.maps for v in batch), strict=True)]
             where, kind = self._logits(maps).unbind(dim=1)
-            weights = self._stacked([(view.cells * factors).sum(dim=0) for view in batch])
-            logs = torch.stack([functional.logsigmoid(where), functional.logsigmoid(-where)], dim=1)
+            targets = self._stacked([view.target for view in batch])
             areas = torch.tensor([view.area for view in batch], device=self._device)
             off = (where.sigmoid().mean(dim=(1, 2)) - areas.nan_to_num()) * areas.isfinite()
             drift = (kind - self._stacked([view.kind for view in batch])).square()
             return (
-                -(weights * logs).sum(dim=1).mean()
+                functional.binary_cross_entropy_with_logits(where, targets)
                 + _AREA_WEIGHT * off.abs().mean()
                 + _KIND_WEIGHT * drift.mean()
             )
@@ -99,13 +91,12 @@ class DecoderFitting:
         view, marks = VIEWS[number % len(VIEWS)], lesson.marks
         tile = view.of_tensor(torch.tensor(pixels[None], device=self._device))
         maps = self._segmenter.backbone.feature_maps(tile)[1:]
-        # Where nothing is marked, the target is the mask as it was.
-        rest = (1 - marks.traced - marks.clear).clip(0)
-        cells = [[marks.traced, marks.clear], [rest * lesson.mask, rest * (1 - lesson.mask)]]
-        planes = view.of_tensor(torch.tensor(np.array(cells), dtype=torch.float32).flatten(0, 1))
+        # Where nothing is marked, the target is the mask as it was. All cells weigh the same: any
+        # weight that open stroma took from the gaps between cancer cells would swell the mask.
+        target = marks.traced + (1 - marks.traced - marks.clear).clip(0) * lesson.mask
         return _View(
             [values[0].half().cpu() for values in maps],
-            planes.unflatten(0, (2, 2)),
+            view.of_tensor(torch.tensor(target[None], dtype=torch.float32))[0],
             self._logits(maps)[0, 1].cpu(),
             np.nan if lesson.area is None else lesson.area,
         )

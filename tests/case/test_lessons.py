@@ -20,6 +20,7 @@ from napari_ultra.progress import finish
 from napari_ultra.scoring import load_runtime
 from napari_ultra.slides import Outline, write_slide
 from napari_ultra.ultra import decoder
+from napari_ultra.ultra.lessons import Lesson, Marks
 from tests.case.outlined import TILE, UM_PER_PX, disc_slide, small_finder, write_patient
 
 
@@ -103,6 +104,21 @@ def test_outlines_teach_the_mask_and_the_score_of_another_patient(finder, comman
     assert f"2.tif ({slide.fingerprint[:12]}), tiles: 6" in card
     with pytest.raises(UltraError, match="none is left to test it on"):
         finish(teach_from(taught, [tmp_path / "lab"], tmp_path / "again"))
+
+
+def test_outlined_stroma_does_not_swell_the_mask_in_a_region_of_carcinoma(finder):
+    """Cancer cells and their gaps look alike at a mask's resolution, so it is unsure there."""
+    runtime, (discs, _) = load_runtime(finder, "cpu", "fp32"), disc_slide(0, (1, 1))
+    taught = []
+    for pixels, kind, chance in ((discs, 1, 102), (np.full_like(discs, 230), 3, 0)):
+        before = runtime.predict(pixels[None])
+        marks = np.zeros((4, *before.masks[0].shape), np.float32)
+        marks[kind], before.masks[:] = 1, chance
+        taught.append(Lesson("", "", "", (0, 0, 1, 1), pixels, Marks(*marks), None, before))
+    fitting = decoder.DecoderFitting(finder, "cpu")
+    finish(fitting.prepare(taught))
+    after = load_runtime(finish(fitting.fit(taught, "")).with_one_branch(), "cpu", "fp32")
+    assert after.predict(discs[None]).masks.mean() / 255 == pytest.approx(0.4, abs=0.08)
 
 
 def test_patients_who_contradict_each_other_leave_the_old_model(finder, command, tmp_path):
