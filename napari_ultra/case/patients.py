@@ -81,7 +81,8 @@ def gather_patients(
                 patients.notes.append(f"{file.name} is left out: its slide's case counts instead.")
             elif subfolders or each_image_a_patient:
                 section = _section(slide, file, um_per_px)
-                patients.add([section], "" if each_image_a_patient else subfolders[0])
+                # The scenes of one file are never two patients.
+                patients.add([section], str(slide.path) if each_image_a_patient else subfolders[0])
             else:
                 raise UltraError(
                     f"{slide.name}: nothing tells whose slide it is, so one patient could be both "
