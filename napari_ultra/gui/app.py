@@ -36,6 +36,7 @@ def open_viewer(paths: Sequence[Path] = ()) -> napari.Viewer:
     gc.freeze()  # Else each full collection walks every imported module, and the window stalls.
     if not viewer.layers:
         warm_up(viewer)
+        viewer.status = ""  # Or it would speak of the layers that were just removed.
     return viewer
 
 

@@ -206,4 +206,4 @@ workspace.select_tile(None)
 )
 def test_the_windows_dll_clash_is_explained_with_its_remedy(error):
     assert "WinError 1114" in explain(error)
-    assert "napari-ultra[pyqt6]" in explain(error)
+    assert "pip install PyQt6" in explain(error)

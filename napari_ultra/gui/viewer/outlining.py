@@ -20,6 +20,7 @@ from napari_ultra.gui.viewer import outline_layer
 from napari_ultra.gui.viewer.keys import Key
 from napari_ultra.gui.viewer.outline_layer import Drawn
 from napari_ultra.gui.viewer.overlay import fit_line_width
+from napari_ultra.gui.viewer.pacing import keeping_selection
 from napari_ultra.gui.viewer.slide_layer import (
     METADATA_KEY,
     PLACEMENT_EVENTS,
@@ -161,7 +162,8 @@ class Outlining:
     def _add_ours(self, key: str) -> Shapes:
         layer = Layer.create(*outline_layer.outline_layer_data((), self._stage.layer_of(key)))
         self._follow(layer, Drawn(is_ours=True, key=key))
-        self._layers.append(layer)
+        with keeping_selection(self._stage.viewer):
+            self._layers.append(layer)
         return layer
 
     def _follow(self, layer: Shapes, drawn: Drawn) -> None:

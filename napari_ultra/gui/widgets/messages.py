@@ -15,7 +15,7 @@ def explain(error: Exception) -> str:
         return (
             f"Windows could not load the model's library ({_DLL_INIT_FAILED}), because PyQt5 "
             "loaded an older C++ runtime first. Start the viewer with the napari-ultra command, "
-            'or change to PyQt6: pip uninstall PyQt5, then pip install "napari-ultra[pyqt6]".'
+            "or change to PyQt6: pip uninstall PyQt5, then pip install PyQt6."
         )
     if isinstance(error, OSError):
         return describe_os_error(error)
