@@ -1,6 +1,7 @@
 """Time the first picture and panning in napari, beside napari-wsi, and on a very large slide.
 
-    pip install --target other napari-wsi==1.3.0 rasterio affine --no-deps
+    pip install --target other --no-deps napari-wsi==1.3.0 rasterio affine cligj \\
+        universal-pathlib pathlib-abc colorspacious
     PYTHONPATH=other python benchmarks/viewing.py SLIDE
 
 napari-wsi stays out of the project's environment, where it would compete for slides.
@@ -66,8 +67,8 @@ def measure(path: Path, reader: str, views: int, cpu_time: bool) -> Measurement:
     first_picture_s = clock() - start
 
     def show(y_px: float, x_px: float, zoom: float) -> np.ndarray:
-        viewer.camera.zoom = zoom / layer.scale[-1]
-        viewer.camera.center = layer.data_to_world((y_px, x_px))
+        viewer.scene.camera.zoom = zoom / layer.scale[-1]
+        viewer.scene.camera.center = layer.data_to_world((y_px, x_px))
         return picture()
 
     height, width = layer.data.shape[:2]

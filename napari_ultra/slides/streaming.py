@@ -45,7 +45,7 @@ def give_way() -> None:
 class Picture:
     level: int  # Of `Slide.display_levels`.
     box: Box
-    pixels: Rgb
+    pixels: Rgb  # uint8 (y, x, RGB), the size of `box`.
 
 
 class Stream:

@@ -51,6 +51,7 @@ class Autosave(QObject):
             application.aboutToQuit.connect(self.abandon)
 
     def keep(self, case: Case, is_scoring: bool) -> None:
+        """Write the case soon. A later call replaces it, and does not put the write off."""
         self._waiting = case
         delay_ms = round(1000 * (DELAY_WHILE_SCORING_S if is_scoring else DELAY_S))
         if not self._timer.isActive() or self._timer.remainingTime() > delay_ms:

@@ -22,6 +22,7 @@ def magnification(stage: Stage) -> float | None:
 
 
 def magnify(stage: Stage, times: float) -> None:
+    """Zoom about the middle to an objective, such as 20. Without a pixel size, do nothing."""
     if (now := magnification(stage)) is not None:
         stage.viewer.scene.camera.zoom *= times / now
 

@@ -49,6 +49,7 @@ class CaseFiles:
             raise UltraError(self.typing_problem)
 
     def new(self, keeping: Collection[str] = ()) -> None:
+        """Begin another case with the slides in `keeping`, unless the user stays with this one."""
         if self._may_close():
             self._document.new(keeping)
 

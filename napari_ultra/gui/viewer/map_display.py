@@ -23,12 +23,13 @@ from napari_ultra.scoring import Mask, ScoreMap, carcinoma_mask, new_score_map
 # Each stands out from its map.
 _FRAME_COLOURS = {CELLULARITY: "#ff6a00", UNCERTAINTY: "#0057ff"}
 # Nuclei can be made out from about here on, and the mask takes the place of the tiles' colours.
-MASK_UM_PER_SCREEN_PX = 2.0
+# It is clear of 5x, at which rounding would choose between them at each move.
+MASK_UM_PER_SCREEN_PX = 1.9
 _MASK_OPACITY = 0.6  # Times the layer's. The nuclei must show through.
 _PANNING_MS = 60
 _PREPARE_AFTER_MS = 400  # Once the slide itself has been drawn.
 
-Window = tuple[float, float, float, float]
+Window = tuple[float, float, float, float]  # Left, top, right and bottom, in level-0 pixels.
 
 
 class MapDisplay:

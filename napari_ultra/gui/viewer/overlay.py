@@ -1,4 +1,4 @@
-"""Layers that docks draw over the current slide: a grid of colours, and lines."""
+"""A grid of colours over the current slide, as an image layer."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from napari import Viewer
-from napari.layers import Image, Layer, Shapes
+from napari.layers import Image, Shapes
 from psygnal import Signal
 
 from napari_ultra.drawing.colours import OVERLAY_OPACITY, ColourScale
@@ -42,61 +42,29 @@ def fit_line_width(layer: Shapes, viewer: Viewer) -> None:
         layer.current_edge_width = width
 
 
-class _Decorator:
-    """Makes its layer when first needed, and again if the user deletes it.
+class GridOverlay:
+    """Cells of one size from the slide's corner, as one image. One grid is visible at a time.
 
-    It is blanked when the current slide changes, so nothing ever lies on the wrong slide.
+    Its layer is made when first needed, and again if the user deletes it. It is blanked when the
+    current slide changes, so nothing ever lies on the wrong slide.
     """
-
-    def __init__(self, stage: Stage, name: str) -> None:
-        self._stage = stage
-        self._name = name
-        self._layer: Layer | None = None
-        stage.current_changed.connect(self._on_current_changed, priority=1)
-
-    @property
-    def layer(self) -> Any:
-        return self._layer if self._layer in self._stage.viewer.layers else None
-
-    def clear(self) -> None:
-        raise NotImplementedError
-
-    def remove(self) -> None:
-        """Take the layer out of the viewer."""
-        if self.layer is not None:
-            self._stage.viewer.layers.remove(self.layer)
-        self._layer = None
-
-    def _on_current_changed(self) -> None:
-        if self._stage.current is None:
-            self.remove()
-        elif self.layer is not None:
-            self.clear()
-
-    def _insert(self, layer: Layer, index: int) -> None:
-        layer.name, layer.metadata = self._name, {METADATA_KEY: Decoration()}
-        self._layer = layer
-        with keeping_selection(self._stage.viewer):
-            self._stage.viewer.layers.insert(index, layer)
-
-    def _keep_above_slide(self) -> None:
-        layers, slide_layer = self._stage.viewer.layers, self._stage.layer
-        if layers.index(slide_layer) > layers.index(self.layer):
-            layers.move(layers.index(slide_layer), 0)
-
-
-class GridOverlay(_Decorator):
-    """Cells of one size from the slide's corner, as one image. One grid is visible at a time."""
 
     visibility_changed = Signal()
 
     def __init__(self, stage: Stage, name: str) -> None:
-        super().__init__(stage, name)
+        self._stage, self._name = stage, name
+        self._layer: Image | None = None
         self.legend = Legend(canvas_widget(stage.viewer))
         self._drawn: object = None  # The shape and cell size on show, if any.
         self.is_blank = True
+        stage.current_changed.connect(self._on_current_changed, priority=1)
         stage.viewer.layers.events.removed.connect(self._on_removed)
         stage.view_changed.connect(self._show_legend)
+
+    @property
+    def layer(self) -> Any:
+        """None while it is not in the viewer."""
+        return self._layer if self._layer in self._stage.viewer.layers else None
 
     @property
     def visible(self) -> bool:
@@ -138,6 +106,12 @@ class GridOverlay(_Decorator):
         if self.layer is not None and self.layer.data is not _BLANK:
             self.layer.data = _BLANK
 
+    def remove(self) -> None:
+        """Take the layer out of the viewer."""
+        if self.layer is not None:
+            self._stage.viewer.layers.remove(self.layer)
+        self._layer = None
+
     def _draw(
         self,
         colours: np.ndarray,
@@ -163,10 +137,12 @@ class GridOverlay(_Decorator):
         place["interpolation2d"] = "linear" if corner_px else "nearest"
         if self.layer is None:
             look = {"contrast_limits": (0, 255), "opacity": OVERLAY_OPACITY}
-            layer = Image(pixels, rgb=True, **look, **place)
+            layer = self._layer = Image(pixels, rgb=True, name=self._name, **look, **place)
+            layer.metadata[METADATA_KEY] = Decoration()
             layer.visible = not any(other.visible for other in self._other_grids())
             layer.events.visible.connect(self._on_visible)
-            self._insert(layer, layers.index(slide_layer) + 1)
+            with keeping_selection(self._stage.viewer):
+                layers.insert(layers.index(slide_layer) + 1, layer)
         elif self._drawn == (colours.shape[:2], cell_px, corner_px):
             # New data would make napari work out the extent of every layer again.
             self.layer.data[:] = pixels
@@ -174,7 +150,8 @@ class GridOverlay(_Decorator):
         else:
             self.layer.data = pixels
             apply_settings(self.layer, place)
-            self._keep_above_slide()
+            if layers.index(slide_layer) > layers.index(self.layer):
+                layers.move(layers.index(slide_layer), 0)
         self._drawn = colours.shape[:2], cell_px, corner_px
         return True
 
@@ -186,6 +163,12 @@ class GridOverlay(_Decorator):
             and isinstance(layer, Image)
             and layer is not self.layer
         ]
+
+    def _on_current_changed(self) -> None:
+        if self._stage.current is None:
+            self.remove()
+        elif self.layer is not None:
+            self.clear()
 
     def _on_visible(self) -> None:
         for layer in self._other_grids() if self.visible else ():

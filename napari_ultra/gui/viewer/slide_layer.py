@@ -31,6 +31,7 @@ class Opened:
 
 
 def slide_layer_data(slide: Slide) -> LayerData:
+    """napari's (data, settings, kind). The data are lazy uint8 (y, x, RGB), finest first."""
     levels = lazy_display_levels(slide)
     settings = {
         "name": slide.name,
@@ -46,6 +47,7 @@ def slide_layer_data(slide: Slide) -> LayerData:
 
 
 def calibration(slide: Slide) -> dict[str, Any]:
+    """A layer's (y, x) scale and units: µm, or pixels on a slide without a pixel size."""
     if slide.spacing_um is None:
         return {"scale": (1, 1), "units": ("pixel", "pixel")}
     return {"scale": slide.spacing_um[::-1], "units": ("um", "um")}

@@ -95,6 +95,7 @@ class Stage:
         return is_shown and self.viewer.dims.ndisplay == 2
 
     def layer_of(self, key: str | None) -> Image | None:
+        """By the slide's fingerprint. The first, if the user has duplicated it."""
         layers = (layer for layer in self._layers if layer in self.viewer.layers)
         return next((layer for layer in layers if self.key_of(layer) == key), None)
 
@@ -201,6 +202,7 @@ class Stage:
         self.select_tile(None)
 
     def select_tile(self, tile: Tile | None) -> None:
+        """A (row, column) of the current slide's map. With None, `region` is the selection."""
         self.tile = tile
         self.tile_changed.emit()
         self.changed.emit()

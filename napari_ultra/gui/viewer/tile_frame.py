@@ -26,10 +26,8 @@ class TileFrame(Tracing):
         self.redraw(False)
 
     def remove(self) -> None:
-        self._stage.view_changed.disconnect(self._follow)
         self._stage.current_changed.disconnect(self.clear)
-        if self._stage.has_window:
-            self.deleteLater()
+        super().remove()
 
     def _draw(self, painter: QPainter, transform: QTransform) -> None:
         assert self._framed is not None

@@ -23,6 +23,7 @@ def to_screen(stage: Stage) -> QTransform:
 
 
 def polygon_of(geometry: shapely.Geometry) -> QPolygonF:
+    """Of a geometry with one ring, in the same coordinates."""
     return QPolygonF([QPointF(x, y) for x, y in shapely.get_coordinates(geometry).tolist()])
 
 

@@ -23,6 +23,7 @@ _workspaces: "WeakValueDictionary[int, Workspace]" = WeakValueDictionary()
 
 
 def workspace_of(viewer: Viewer) -> "Workspace":
+    """A viewer's one workspace, which the first call makes."""
     viewer = getattr(viewer, "__wrapped__", viewer)  # Docks are handed a proxy.
     return _workspaces.get(id(viewer)) or _workspaces.setdefault(id(viewer), Workspace(viewer))
 
