@@ -163,7 +163,7 @@ def test_the_58_ucsb_images_by_clicks(user, dock, workspace, real_data):
     study, results = dock.list.study, dock.results
     assert all(study.split_of(bag) is not None for bag in range(58))
 
-    user.press(dock, "✗")
+    user.press(dock, "Next ✗")
     assert results.bag.currentIndex() in study.wrong_bags(results.classifier.currentText())
 
     click_tab(user, results.figures, 1)
@@ -281,8 +281,9 @@ def test_the_sample_takes_one_click_and_the_dock_fits(user, dock, workspace, tmp
     assert dock.painter.overlay.visible
     for tab in (0, 2, 1):
         click_tab(user, dock.tabs, tab)
-        assert not dock.scroll_area.horizontalScrollBar().isVisible()
-        assert not dock.scroll_area.verticalScrollBar().isVisible()
+        for area in (dock.scroll_area, dock.setup_area):
+            assert not area.horizontalScrollBar().isVisible()
+            assert not area.verticalScrollBar().isVisible()
     for tab in (1, 2, 3, 0):
         click_tab(user, dock.results.figures, tab)
         assert not dock.scroll_area.verticalScrollBar().isVisible()
@@ -295,8 +296,9 @@ def test_the_sample_takes_one_click_and_the_dock_fits(user, dock, workspace, tmp
     assert not dock.scroll_area.verticalScrollBar().isVisible()
     click_tab(user, dock.tabs, 0)
     dock.findChild(QCollapsible).expand(animate=False)
-    user.qtbot.waitUntil(dock.scroll_area.verticalScrollBar().isVisible)
+    user.qtbot.waitUntil(dock.setup_area.verticalScrollBar().isVisible)
     user.settle()
+    assert not dock.scroll_area.verticalScrollBar().isVisible()  # Run and cautions stay in view.
     assert not dock.bags.table.geometry().intersects(dock.bags.count.geometry())
     wait_for_gallery(user, dock)
     for kind in (QPushButton, QAbstractSpinBox, QComboBox, QSlider):

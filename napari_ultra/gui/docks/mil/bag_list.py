@@ -18,6 +18,8 @@ DRAWN_CLASSES = ("Positive", "Negative")
 
 @dataclass(frozen=True)
 class Entry:
+    """A row of the list."""
+
     source: BagSource
     # For an outline in the case document, whose shape the bag follows: its slide's key and its id.
     outline: tuple[str, str] = ("", "")
@@ -54,10 +56,12 @@ class BagList:
         return len(new)
 
     def clear(self, table: BagSet | None = None) -> None:
+        """Take all bags off, and put those of `table` in their place."""
         self.table = table
         self.remove(range(len(self.entries)))
 
     def remove(self, rows: Sequence[int]) -> None:
+        """A drawn outline that is removed does not join again by itself."""
         self._removed |= {self.entries[row].outline for row in rows}
         self._set([entry for row, entry in enumerate(self.entries) if row not in rows])
 
@@ -107,6 +111,7 @@ class BagList:
 
     @property
     def why_not_quit(self) -> str | None:
+        """The question to ask first, if quitting would lose something."""
         if self.is_exporting:
             return "The MIL study is being exported. Quit, and leave that half done?"
         question = "The study in the MIL stability dock is not saved. Quit, and lose it?"

@@ -27,6 +27,10 @@ _HEADERS = {
     "Patient": "Whose tissue it is",
 }
 _PATIENT = 2
+_PURPOSE = (
+    "Give each slide or region, a bag, one diagnosis. Classifiers then learn which tiles show the "
+    "disease, and are trained again to see how far you can trust that. Add bags, or try the sample."
+)
 
 
 def ask_for_slides(parent: QWidget) -> list[Path]:
@@ -35,6 +39,7 @@ def ask_for_slides(parent: QWidget) -> list[Path]:
 
 
 def ask_for_table(panel: Panel) -> Path | None:
+    """None if none was chosen, or several."""
     kinds = "Tables (*.csv *.tsv *.txt *.gz *.xlsx);;All files (*)"
     paths = controls.ask_open_paths(panel, "Choose a table", kinds)
     if len(paths) > 1:
@@ -43,6 +48,8 @@ def ask_for_table(panel: Panel) -> Path | None:
 
 
 class BagsPage(Panel):
+    """The list of bags, and the buttons that change it."""
+
     def __init__(
         self,
         workspace: Workspace,
@@ -133,7 +140,7 @@ class BagsPage(Panel):
             text += f", {labels.count(None)} to label"
         if all(bag.patient for bag in bags):
             text += f"; {len(set(patient_keys([bag.patient for bag in bags])))} patients"
-        self.count.setText(text if bags else "A bag is a slide or a region with one diagnosis.")
+        self.count.setText(text if bags else _PURPOSE)
 
     def no_bags(self) -> str | None:
         return None if self._list.bags else "Add bags first."

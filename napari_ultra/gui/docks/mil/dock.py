@@ -42,6 +42,8 @@ def _list_of(workspace: Workspace) -> BagList:
 
 
 class MilDock(Dock):
+    """Runs, opens and saves studies. Its state is the viewer's `BagList`."""
+
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__(napari_viewer)
         self.list, self.settings = _list_of(self.workspace), SettingsPanel()
@@ -61,7 +63,10 @@ class MilDock(Dock):
             ),
         )
         self.tabs = QTabWidget()
-        setup = lay_out(QWidget(), self.bags, self.settings, runners, stretching=self.bags)
+        # It scrolls alone, or open settings would push Run and the results' cautions out of view.
+        page = lay_out(QWidget(), self.bags, self.settings, stretching=self.bags)
+        self.setup_area = self.scrolled(page)
+        setup = lay_out(QWidget(), self.setup_area, runners, stretching=self.setup_area)
         self.tabs.addTab(setup, "Bags")
         self.tabs.addTab(self.results, "Results")
         self.tabs.addTab(self.new_bags, "New slides")
@@ -93,15 +98,18 @@ class MilDock(Dock):
             self.new_bags.follow_study()
 
     def run(self) -> None:
+        """Study the listed bags in the background."""
         if self._may_replace_study():
             self._start_study(is_unsaved=True)
 
     def try_sample(self) -> None:
+        """Likewise on the synthetic fields, which replace the list."""
         question = "The sample replaces the bags in the list. Go on?"
         if self._may_replace_study() and (not self.list.bags or confirm(self, question)):
             self.tasks.start(sample_sources(), self._run_sample)
 
     def open_file(self, path: Path) -> None:
+        """Show a saved study."""
         if self._may_replace_study():
             self.tasks.start(one_step("Opening", partial(load_study, path)), self._show_opened)
 

@@ -43,6 +43,7 @@ class Gallery(QWidget):
         grid.setColumnStretch(0, 1)
 
     def show_examples(self, study: Study, classifier: str, bags: Sequence[int]) -> None:
+        """From `bags`, in place of any that are still being read."""
         for picture in self.buttons.values():
             picture.hide()
         self.examples, self._wanted = {}, (study, classifier, bags)

@@ -28,6 +28,8 @@ _PURPOSE = "The study's refits judge slides that have no label. Choose some."
 
 
 class NewBagsPage(Panel):
+    """The buttons that choose new bags, and the table of their calls."""
+
     def __init__(self, painter: Painter, bags: BagList, settings: SettingsPanel) -> None:
         super().__init__(painter.workspace, painter.tasks)
         self._painter, self._list, self._settings = painter, bags, settings
@@ -74,6 +76,7 @@ class NewBagsPage(Panel):
         self._redraw(paint=False)
 
     def paint(self, to_front: bool = True) -> None:
+        """Colour the slide on show by the new bags' calls."""
         if (applied := self._list.applied) is None:
             self._painter.overlay.clear()
         else:

@@ -41,6 +41,7 @@ class Painter(Panel):
         return False
 
     def bags_on_show(self, calls: BagCalls) -> list[int]:
+        """The indices of those on the current slide."""
         for bags in bags_by_slide(calls):
             if calls.bags[bags[0]].identity == self.workspace.key:
                 return bags

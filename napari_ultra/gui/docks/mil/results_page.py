@@ -39,6 +39,10 @@ _FRAME_COLOUR = "#00e5ff"
 # S, which flatters, is under Refits: the dock has no room for it here.
 _SHOWN = [title != "S" for title in COLUMNS]
 _SHORTER = {"Sens.": "Sens", "Spec.": "Spec", "Wrong": "✗", "Marked": "Marks"}
+_KEY = (
+    "A refit is the classifier trained again. ✗: bags called wrongly. S+: how far refits mark the "
+    "same tiles. ◆: no other has both a higher AUC and S+."
+)
 
 
 class ResultsPage(Panel):
@@ -55,13 +59,14 @@ class ResultsPage(Panel):
         )
         self._next = button("▶", "The next bag", lambda: self._step(1), lambda: self._no_bag(1))
         self._wrong = button(
-            "✗",
+            "Next ✗",
             "The next bag that this classifier calls wrongly",
             self._go_to_wrong,
             self._no_wrong,
         )
-        for arrow in (self._back, self._next, self._wrong):
+        for arrow in (self._back, self._next):
             arrow.setFixedWidth(28)
+        self._wrong.setFixedWidth(self.fontMetrics().horizontalAdvance(self._wrong.text()) + 16)
         self.refit, self._refit_text = QSlider(Qt.Orientation.Horizontal), label()
         self.refit.setPageStep(1)
         self._refit_text.setFixedWidth(self.fontMetrics().horizontalAdvance("All 100 refits "))
@@ -90,6 +95,7 @@ class ResultsPage(Panel):
                 self.table,
                 self.advice,
                 self.table,
+                label(_KEY),
                 self.notes,
             ),
             "Compare": ("Accuracy against stability", self.frontier, self.frontier),
@@ -121,6 +127,7 @@ class ResultsPage(Panel):
         self.frontier.mpl_connect("button_press_event", self._on_frontier_click)
 
     def show_study(self, study: Study, open_slide: bool = True) -> None:
+        """Opens on the classifier that is advised for tiles, and on a positive bag."""
         self._study = None  # The controls signal while they are filled.
         self.classifier.clear()
         self.classifier.addItems(list(study.trials))

@@ -6,7 +6,7 @@ from typing import Any
 from qtpy.QtWidgets import QCheckBox, QGridLayout, QWidget
 
 from napari_ultra.core.errors import UltraError
-from napari_ultra.gui.widgets.controls import explained, folded, lay_out
+from napari_ultra.gui.widgets.controls import explained, folded, label, lay_out
 from napari_ultra.gui.widgets.forms import Form
 from napari_ultra.mil import Study, StudySettings
 from napari_ultra.mil.classifiers import BASE_CLASSIFIERS, CONSENSUS, DEFAULT_CONSENSUS
@@ -36,6 +36,8 @@ _TOOLTIPS = {
 
 @dataclass(frozen=True)
 class BagSettings:
+    """What the form holds besides the study's own settings."""
+
     features: str = "ultra"
     foundation: str = ""
     tile_um: float = 0  # 0 is automatic.
@@ -52,8 +54,8 @@ class BagSettings:
         return HUB + self.foundation.strip().removeprefix(HUB)
 
 
-def _control(label: str, tooltip: str, **options: Any) -> dict[str, Any]:
-    return {"label": label, "tooltip": tooltip, **options}
+def _control(title: str, tooltip: str, **options: Any) -> dict[str, Any]:
+    return {"label": title, "tooltip": tooltip, **options}
 
 
 _FEATURES = [
@@ -90,6 +92,8 @@ _STUDY_CONTROLS = {
 
 
 class SettingsPanel(QWidget):
+    """A tick for each classifier, above the folded settings."""
+
     def __init__(self) -> None:
         super().__init__()
         ticks = QWidget()
@@ -99,13 +103,14 @@ class SettingsPanel(QWidget):
         ticks.setStyleSheet("QCheckBox { spacing: 2px }")  # Else too wide for the dock on Qt 5.
         self.ticks = {name: explained(QCheckBox(name), text) for name, text in _TOOLTIPS.items()}
         for index, tick in enumerate(self.ticks.values()):
-            tick.setChecked(True)
+            tick.setChecked(tick.text() != "consensus")  # It takes longer than all the others.
             grid.addWidget(tick, *divmod(index, 3))
         self.bags = Form(BagSettings(), _BAG_CONTROLS)
         self.bags.controls["tile_um"].native.setSpecialValueText("automatic")
         self.bags.controls["um_per_px"].native.setSpecialValueText("not given")
         self.study = Form(StudySettings(), _STUDY_CONTROLS)
-        lay_out(self, ticks, folded("Settings", self.bags.widget, self.study.widget))
+        settings = folded("Settings", self.bags.widget, self.study.widget)
+        lay_out(self, label("Classifiers to compare:"), ticks, settings)
 
     @property
     def classifiers(self) -> tuple[str, ...]:
