@@ -15,6 +15,8 @@ _MOST_FALSE_MARKS = 0.25
 
 
 class Advice(NamedTuple):
+    """The classifiers to use, by name, and the reason in words."""
+
     for_bags: str
     for_tiles: str  # The one to show. It is the same, unless another marks tiles better.
     text: str  # Two sentences: on bags, and on tiles.

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from dask.system import CPU_COUNT
 
+from napari_ultra.core.columns import patient_key
 from napari_ultra.core.errors import UltraError
 from napari_ultra.mil.bags import Bag, BagSet
 from napari_ultra.mil.calls import BagCalls
@@ -28,7 +29,7 @@ class Applied(BagCalls):
     study: Study
     bags: tuple[Bag, ...]
     trials: dict[str, list[Trial]]  # For each classifier, one for each bag.
-    in_study: tuple[bool, ...]  # Whether some refits have learnt from the bag's slide.
+    in_study: tuple[bool, ...]  # Whether some refits have learnt from the bag's slide or patient.
     notes: tuple[str, ...]
 
     @property
@@ -40,9 +41,11 @@ class Applied(BagCalls):
         return self.study.refits
 
     def calls(self, classifier: str, bag: int) -> np.ndarray:
+        """bool (refits, instances), by the kept refits."""
         return self.trials[classifier][bag].calls
 
     def bag_scores(self, classifier: str, bag: int) -> np.ndarray:
+        """(refits,), each less its split's threshold: above 0 is positive."""
         return self.trials[classifier][bag].bag_scores[:, 0]
 
 
@@ -103,11 +106,15 @@ def apply_study(study: Study, bag_set: BagSet) -> Work[Applied]:
     results = yield from run_jobs("Applying the refits", jobs, CPU_COUNT)
     trials = {name: results[at :: len(names)] for at, name in enumerate(names)}
     known = {bag.identity for bag in study.bags} - {""}
-    in_study, notes = tuple(bag.identity in known for bag in bag_set.bags), bag_set.notes
+    patients = {patient_key(bag.patient) for bag in study.bags} - {""}
+    in_study = tuple(
+        bag.identity in known or patient_key(bag.patient) in patients for bag in bag_set.bags
+    )
+    notes = bag_set.notes
     if any(in_study):
         notes += (
-            f"Bags that were in the study: {sum(in_study)} of {count}. Refits learnt from them, "
-            "so their calls test nothing.",
+            f"Bags that were in the study, or whose patient was: {sum(in_study)} of {count}. "
+            "Refits learnt from them, so their calls test nothing.",
         )
     return Applied(study, bag_set.bags, trials, in_study, notes)
 

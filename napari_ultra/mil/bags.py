@@ -43,6 +43,8 @@ class FeatureRecord(Strict):
 
 @dataclass(frozen=True, eq=False)
 class Bag:
+    """One diagnosis for `size` instances. Its features are in a `BagSet`."""
+
     name: str
     label: bool | None  # None for a new bag, which a study is to judge.
     patient: str
@@ -74,6 +76,7 @@ class BagSet:
 
     @property
     def feature_record(self) -> FeatureRecord:
+        """`record`, or for bare arrays the number of features alone."""
         return self.record or FeatureRecord(count=self.features[0].shape[1])
 
     @classmethod
@@ -83,11 +86,13 @@ class BagSet:
         labels: ArrayLike | None = None,
         patients: ArrayLike | None = None,
     ) -> Self:
-        """Bags named 1, 2, 3 and so on. Without `patients`, each bag is a patient of its own."""
+        """Bags named 1, 2, 3 and so on. Without `patients`, each labelled one is its own."""
         arrays = tuple(np.asarray(values, np.float32) for values in features)
         check_features(arrays)
         names = [str(number) for number in range(1, len(arrays) + 1)]
-        owners = np.asarray(names if patients is None else patients, str)
+        if patients is None:  # A new bag 1 is not the study's patient 1.
+            patients = [""] * len(names) if labels is None else names
+        owners = np.asarray(patients, str)
         if owners.shape != (len(arrays),):
             raise UltraError(f"Give each of the {len(arrays)} bags one patient.")
         classes = (

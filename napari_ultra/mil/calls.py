@@ -8,11 +8,14 @@ from napari_ultra.mil.bags import Bag
 
 
 class BagCalls(ABC):
+    """Bags are given by their index in `bags`, and classifiers by name."""
+
     bags: tuple[Bag, ...]
 
     @property
     @abstractmethod
-    def classifiers(self) -> tuple[str, ...]: ...
+    def classifiers(self) -> tuple[str, ...]:
+        """Their names."""
 
     @property
     @abstractmethod
@@ -28,6 +31,7 @@ class BagCalls(ABC):
         """(refits,), above 0 for positive; NaN if no refit judged the bag."""
 
     def is_judged(self, bag: int) -> bool:
+        """False for a bag of a study that no split held out."""
         return self.calls(self.classifiers[0], bag) is not None
 
     def positiveness(self, classifier: str, bag: int) -> np.ndarray:

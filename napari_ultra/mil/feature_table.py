@@ -231,8 +231,12 @@ def _read_rows(layout: _Layout, records: Iterator[Record]) -> Work[list[_Rows]]:
         bag.instances.append(_features(row, texts, layout.features))
         if layout.label:
             bag.labels.setdefault(row.text(layout.label), line)
-        if (p := layout.patient) and patient_key(row.text(p)) != patient_key(bag.first[p]):
-            raise row.error(f"bag {row[layout.bag]!r} needs the same patient on each of its rows.")
+        if column := layout.patient:
+            patient = row.text(column) if layout.label else row[column]  # A new bag needs none.
+            if patient_key(patient) != patient_key(bag.first[column]):
+                raise row.error(
+                    f"bag {row[layout.bag]!r} needs the same patient on each of its rows."
+                )
     if marks.doubt:
         raise marks.doubt
     return list(bags.values())
@@ -270,6 +274,6 @@ def _bag(layout: _Layout, rows: _Rows, classes: dict[str, bool]) -> Bag:
                 f"{path}, line {rows.labels[text]}: bag {name!r} has the label {text!r} here and "
                 f"{first!r} above. Give every row its bag's label, and each bag its own name."
             )
-    return Bag(
-        name, classes.get(first), rows.first[layout.patient or layout.bag], len(rows.instances)
-    )
+    # A new bag's name says nothing of whether its patient was in the study.
+    patient = rows.first[layout.patient] if layout.patient else name if layout.label else ""
+    return Bag(name, classes.get(first), patient, len(rows.instances))

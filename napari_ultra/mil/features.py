@@ -21,11 +21,15 @@ _LBP_BINS = 59  # The uniform patterns of 8 neighbours, and one for all others.
 
 
 class Describer(Protocol):
-    @property
-    def tile_px(self) -> int: ...
+    """Turns a square tile of `tile_px` into features."""
 
     @property
-    def title(self) -> str: ...
+    def tile_px(self) -> int:
+        """The side that tiles are resized to, whatever their size in µm."""
+
+    @property
+    def title(self) -> str:
+        """What the features are, for messages."""
 
     @property
     def checksum(self) -> str:
@@ -52,6 +56,7 @@ class Histograms:
     runtime_name = ""
 
     def describe(self, tile: np.ndarray) -> np.ndarray:
+        """uint8 (tile_px, tile_px, RGB) -> float32 (137,)."""
         colours = tile.reshape(-1, 3).astype(int) * _COLOUR_BINS // 256
         grey = np.asarray(Image.fromarray(tile).convert("L"))
         patterns = local_binary_pattern(grey, 8, 1, "nri_uniform")[1:-1, 1:-1].astype(int)
@@ -78,6 +83,7 @@ class Embeddings:
 
     @cached_property
     def runtime(self) -> Runtime:
+        """Loaded on first use."""
         return load_runtime(self._model, self._device)
 
     @property
@@ -85,6 +91,7 @@ class Embeddings:
         return self.runtime.name
 
     def describe(self, tile: np.ndarray) -> np.ndarray:
+        """uint8 (tile_px, tile_px, RGB) -> float32 (features,)."""
         outputs = self.runtime.run(tile[None])
         return outputs.get("general", outputs["branches"][:, 0])[0]
 

@@ -18,6 +18,8 @@ _PICTURE_PX = 128
 
 @dataclass(frozen=True, eq=False)
 class Example:
+    """A tile of one of `KINDS`. `picture` is uint8 (y, x, RGB)."""
+
     kind: str
     bag: int
     instance: int

@@ -21,6 +21,7 @@ _NEGATIONS = {"no", "non", "not", "free", "without", "negative", "neg", "adjacen
 
 
 def label_word(label: bool | None) -> str:
+    """Blank for no label."""
     return {True: "positive", False: "negative", None: ""}[label]
 
 

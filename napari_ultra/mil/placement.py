@@ -14,6 +14,8 @@ from napari_ultra.slides import Slide, reopen_slide
 
 @dataclass(frozen=True, eq=False)
 class Placement:
+    """The cells of a slide's grid of `tile_um` that are one bag's instances."""
+
     record: SlideRecord
     tile_um: float
     tiles: np.ndarray  # The row and column of each instance, (instances, 2).
@@ -23,6 +25,7 @@ class Placement:
 
     @cached_property
     def grid(self) -> TileGrid:
+        """Of the whole slide."""
         record = self.record
         return TileGrid(record.width_px, record.height_px, record.spacing_um, self.tile_um)
 

@@ -13,16 +13,21 @@ from napari_ultra.mil.classifiers.stack import Bags, Scores
 
 @dataclass(frozen=True, eq=False)
 class Refit:
+    """A classifier as it was trained on one subsample."""
+
     fits: tuple[Fit, ...]
     threshold: float  # For its bag scores.
 
     def scores(self, bags: Bags) -> Scores:
+        """(bags,) less the threshold, and (instances,). Above 0 is positive in both."""
         scores = joint_scores(self.fits, bags)
         return Scores(scores.bags.astype(np.float64) - self.threshold, scores.instances)
 
 
 @dataclass(frozen=True, eq=False)
 class KeptRefits:
+    """All that it takes to judge new bags."""
+
     features: FeatureRecord  # What they must be given.
     pool: np.ndarray  # (instances, features): the one `pool` of all their fits.
     by_classifier: Mapping[str, Sequence[Refit]]
@@ -44,4 +49,5 @@ class ExemplarPool:
         return replace(fit, rule=replace(fit.rule, rows=np.array(rows, int)), pool=np.zeros(0))
 
     def array(self) -> np.ndarray:
+        """float32 (exemplars, features), not standardised."""
         return np.frombuffer(b"".join(self._rows), np.float32).reshape(-1, self._features)

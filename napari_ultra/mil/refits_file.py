@@ -33,6 +33,8 @@ class _StoredRefit(Strict):
 
 
 class StoredRefits(Strict):
+    """`KeptRefits` in a study file's header, without their arrays."""
+
     features: FeatureRecord
     by_classifier: dict[str, list[_StoredRefit]]
 

@@ -28,10 +28,12 @@ OVERLAY_MARK = ".positiveness"
 
 @dataclass(frozen=True, eq=False)
 class BagSource:
+    """A slide, or a region of one, before it is cut into tiles."""
+
     name: str
     slide: Path | Slide
     label: bool | None = None
-    patient: str = ""  # Blank: the slide is a patient of its own.
+    patient: str = ""  # Blank if it is not known.
     area: shapely.Geometry | None = None  # In level-0 pixels; None is the whole slide.
     um_per_px: float | None = None  # In place of the slide's own.
     fingerprint: str = ""  # Of one scene of the file. Blank: each scene is a bag.
@@ -114,7 +116,7 @@ def listed_sources(
             name=row.text(file),
             slide=_listed_file(row, file),
             label=classes[row[label]] if label else None,
-            patient=row.text(patient) if patient else "",
+            patient=(row.text(patient) if labelled else row[patient]) if patient else "",
             um_per_px=row.number(size) if size and row[size] else None,
         )
         for row in table.rows

@@ -21,6 +21,8 @@ MAX_SPLITS = MAX_REFITS = 100
 
 @dataclass(frozen=True)
 class StudySettings:
+    """The defaults for `refits`, `fraction` and `cost` are the paper's."""
+
     classifiers: tuple[str, ...] = DEFAULT_CLASSIFIERS
     splits: int = 5
     refits: int = 10
@@ -51,6 +53,8 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Study(BagCalls):
+    """What `run_study` returns and `save_study` writes. Its measures are in `summary`."""
+
     bags: tuple[Bag, ...]
     description: str  # Of the features.
     settings: StudySettings
@@ -89,13 +93,8 @@ class Study(BagCalls):
         return table
 
     @property
-    def most_accurate(self) -> str:
-        """The classifier with the highest AUC; among equals, the most stable."""
-        ranked = self.summary.round(12).sort_values(["auc", "s_plus"], ascending=False)
-        return ranked.index[0]
-
-    @property
     def overview(self) -> str:
+        """The bags, features and settings, in words."""
         patients = len(set(patient_keys([bag.patient for bag in self.bags])))
         settings = self.settings
         return (

@@ -59,6 +59,7 @@ class _Header(Strict):
 
 
 def is_study_file(path: Path) -> bool:
+    """By its suffix alone."""
     return path.suffix.lower() == STUDY_SUFFIX
 
 

@@ -35,12 +35,15 @@ _CACHE_VERSION = 3
 
 
 class Described(NamedTuple):
+    """A bag's tiles, their features, and how many others could not be read."""
+
     tiles: np.ndarray  # The row and column of each, (instances, 2).
     features: np.ndarray  # (instances, features)
     unreadable: int = 0
 
 
 def cache_folder() -> Path:
+    """Where features are kept between studies. It is safe to delete."""
     return platformdirs.user_cache_path("napari-ultra") / "features"
 
 

@@ -98,6 +98,19 @@ def test_a_new_table_needs_the_studys_columns(header, tmp_path):
         finish(apply_study(study, BagSet.from_arrays([np.ones((2, 3))])))
 
 
+def test_another_bag_of_a_studied_patient_is_no_test(tmp_path):
+    patients = [f"P{number}" for number in range(1, 12)] + ["2"]
+    study = finish(run_study(BagSet.from_arrays(FEATURES, LABELS, patients), QUICK))
+    bags, labels, _ = planted_bags(3, 6, 4, 3, 6, seed=1)
+    table = table_of(bags, labels).drop(columns="n")
+    table.assign(patient=np.repeat(["p 3", "P99", ""], 6)).to_csv(tmp_path / "a.csv", index=False)
+    table.to_csv(tmp_path / "b.csv", index=False)
+    named, plain = (finish(new_bags(study, tmp_path / name)) for name in ("a.csv", "b.csv"))
+    assert finish(apply_study(study, named)).in_study == (True, False, False)
+    for unnamed in (plain, BagSet.from_arrays(bags)):  # Each has a bag 2.
+        assert not any(finish(apply_study(study, unnamed)).in_study)
+
+
 def test_a_model_must_be_the_studys_and_says_what_it_learnt_from(
     small_model, tmp_path, monkeypatch
 ):

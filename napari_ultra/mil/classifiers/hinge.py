@@ -35,6 +35,7 @@ class HingeSolver:
         self._in_scatter, self._scatter = np.zeros(count, bool), np.zeros((0, 0))
 
     def solve(self, labels: np.ndarray) -> None:
+        """Sets `weights`, `bias` and `outputs` for bool `labels` (instances,)."""
         signs = np.where(labels, 1.0, -1.0)
         flipped = signs == -self._signs
         self._multipliers[flipped] = self._cost * (signs * self.outputs < 1)[flipped]

@@ -13,6 +13,7 @@ _BLOCK_VALUES = 2**23
 
 
 def check_kernel(kernel: str, cost: float) -> None:
+    """Refuse an unknown kernel, or a C that is not finite and above 0."""
     if kernel not in get_args(Kernel):
         raise UltraError(f"There is no kernel {kernel!r}. Choose linear or rbf.")
     if not 0 < cost < np.inf:

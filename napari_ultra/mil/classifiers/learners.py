@@ -39,6 +39,7 @@ class Learner(ABC):
         return self._outputs > 0
 
     def training_scores(self, rows: np.ndarray) -> np.ndarray:
+        """(rows,) for those training instances; above 0 is positive."""
         return self._outputs[rows]
 
 

@@ -97,6 +97,7 @@ class Fit:
     pool: np.ndarray  # (instances, features), not standardised
 
     def scores(self, bags: Bags) -> Scores:
+        """`bags` are (instances, features) each, not standardised."""
         stack, exemplars = Stack.of(bags), self.pool[self.rule.rows]
         for values in (stack.instances, exemplars):
             values -= self.mean

@@ -26,14 +26,17 @@ class Stack:
 
     @classmethod
     def of(cls, bags: Bags) -> Self:
+        """A copy, which may be scaled in place."""
         return cls(np.concatenate(bags, dtype=np.float32), np.array([len(bag) for bag in bags]))
 
     @cached_property
     def starts(self) -> np.ndarray:
+        """The row of each bag's first instance, (bags,)."""
         return np.cumsum(self.sizes) - self.sizes
 
     @cached_property
     def bag_of(self) -> np.ndarray:
+        """Each instance's bag, (instances,)."""
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
     def highest(self, values: np.ndarray) -> np.ndarray:
@@ -50,4 +53,5 @@ class Stack:
         return np.array([part[-max(1, round(share * len(part))) :].mean(axis=0) for part in parts])
 
     def split(self, values: np.ndarray) -> list[np.ndarray]:
+        """(instances, ...) -> one view for each bag."""
         return np.split(values, self.starts[1:])
