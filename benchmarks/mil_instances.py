@@ -1,6 +1,6 @@
 """Are the tiles that a MIL classifier marks stably the ones that hold tumour?
 
-    python -m benchmarks.mil_instances DATA
+    python -m benchmarks.mil_instances DATA [--features hub:OWNER/NAME]
 
 Bags are cut from the dotted (BRCA-M2C) and masked (BCSS) images, one bag for each patient. Half of
 the patients give a negative bag, of their tumour-free tiles alone, so that the hospital and the
@@ -28,7 +28,7 @@ MOST_TILES = 100  # Of each kind, or the three large BCSS regions would outweigh
 FOCAL_SHARE = 0.1
 _MASK_UM = 2.0
 
-Tiles = tuple[np.ndarray, np.ndarray]  # A patient's features: with tumour, and free of it.
+Tiles = tuple[np.ndarray, np.ndarray]  # A patient's tiles, described: with tumour, and free of it.
 
 
 def fields(data: Path) -> Iterator[tuple[str, Image.Image, float, Image.Image]]:
@@ -47,6 +47,7 @@ def fields(data: Path) -> Iterator[tuple[str, Image.Image, float, Image.Image]]:
 
 
 def patients_tiles(data: Path, features: str) -> list[Tiles]:
+    """Of each patient with both kinds. A random half then lose their tumour tiles."""
     describer, rng = describer_for(features, TILE_UM), np.random.default_rng(0)
     found: dict[str, tuple[list[np.ndarray], list[np.ndarray]]] = defaultdict(lambda: ([], []))
     side = describer.tile_px
@@ -58,12 +59,14 @@ def patients_tiles(data: Path, features: str) -> list[Tiles]:
         shares = _whole_tiles(mask.convert("L"), across, 1) / 255
         for kind, chosen in zip(found[patient], (shares >= TUMOUR_SHARE, shares == 0), strict=True):
             kind += list(rng.permutation(tiles[chosen])[:MOST_TILES])
-    usable = (kinds for kinds in found.values() if min(map(len, kinds)) >= FEWEST_TILES)
-
-    def described(tiles: list[np.ndarray]) -> np.ndarray:
-        return np.array([describer.describe(tile) for tile in tiles])
-
-    return [(described(tumour), described(free)) for tumour, free in usable]
+    usable = [kinds for kinds in found.values() if min(map(len, kinds)) >= FEWEST_TILES]
+    labels = np.random.default_rng(0).permutation(len(usable)) % 2 == 0
+    patients = []
+    for (tumour, free), label in zip(usable, labels, strict=True):
+        kept = tumour if label else []
+        values = np.array([describer.describe(tile) for tile in kept + free])
+        patients.append((values[: len(kept)], values[len(kept) :]))
+    return patients
 
 
 def _whole_tiles(image: Image.Image, across: np.ndarray, tile_px: int) -> np.ndarray:
@@ -73,17 +76,18 @@ def _whole_tiles(image: Image.Image, across: np.ndarray, tile_px: int) -> np.nda
 
 
 def bags_of(patients: list[Tiles], is_focal: bool) -> tuple[BagSet, np.ndarray]:
-    """With whether each of their instances is tumour."""
-    labels, bags, truth = np.random.default_rng(0).permutation(len(patients)) % 2 == 0, [], []
-    for (tumour, free), label in zip(patients, labels, strict=True):
+    """With whether each of their instances is tumour, bool (instances,)."""
+    labels, bags, truth = [len(tumour) > 0 for tumour, _ in patients], [], []
+    for tumour, free in patients:
         few = max(1, round(len(free) * FOCAL_SHARE / (1 - FOCAL_SHARE)))
-        kept = tumour[: 0 if not label else few if is_focal else None]
+        kept = tumour[:few] if is_focal else tumour
         bags.append(np.concatenate([kept, free]))
         truth.append(np.arange(len(bags[-1])) < len(kept))
     return BagSet.from_arrays(bags, labels), np.concatenate(truth)
 
 
 def row(study: Study, name: str, truth: np.ndarray) -> list[str]:
+    """A stable mark is made by every refit, and an unstable one by some."""
     counts = np.concatenate([study.positiveness(name, bag) for bag in range(len(study.bags))])
     always, sometimes = counts == study.refits, (counts > 0) & (counts < study.refits)
     measures = study.summary.loc[name]
@@ -98,8 +102,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--features", default="histograms")
-    parser.add_argument("--classifiers", default="miSVM,miNM,tunedSVM,stableSVM")
+    parser.add_argument("--classifiers", default="miSVM,miNM,attention,tunedSVM,stableSVM")
     arguments = parser.parse_args()
+    if arguments.features == "ultra":
+        parser.error("The shipped model learnt from these very masks. Choose other features.")
     patients = patients_tiles(arguments.data, arguments.features)
     for is_focal in (False, True):
         bags, truth = bags_of(patients, is_focal)
