@@ -58,11 +58,6 @@ class Training(Strict):
     details: dict[str, JsonValue] = Field(default_factory=dict)
     learnt_from: tuple[LearntSlide, ...] = ()
 
-    def learnt_boxes(self, fingerprint: str) -> list[Box]:
-        """The tiles of a slide on which this model cannot be validated."""
-        own = (slide for slide in self.learnt_from if slide.fingerprint == fingerprint)
-        return [box for slide in own for box in slide.boxes_px]
-
     def with_learnt(self, slides: Iterable[LearntSlide]) -> Self:
         return self.model_copy(update={"learnt_from": (*self.learnt_from, *slides)})
 

@@ -97,7 +97,9 @@ def test_outlines_teach_the_mask_and_the_score_of_another_patient(finder, comman
 
     record, slide = taught.description.training, open_slide(tmp_path / "lab/p0/2.tif")
     corners = [(col * TILE, row * TILE) for row in range(2) for col in range(3)]
-    boxes = np.array(record.learnt_boxes(slide.fingerprint))
+    [boxes] = (
+        np.array(s.boxes_px) for s in record.learnt_from if s.fingerprint == slide.fingerprint
+    )
     assert boxes == pytest.approx(np.hstack([corners, np.add(corners, TILE)]), abs=0.1)
     assert f"{100 * record.details['error_after']:.1f} after" in outcome.stdout
     assert outcome.stdout.strip() in (card := (out / "card.txt").read_text())

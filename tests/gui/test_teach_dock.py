@@ -37,4 +37,7 @@ def test_outlines_drawn_here_teach_and_are_no_bed(user, workspace, tmp_path, mon
     assert "13 tiles of 3 patients" in dock.outcome.text(), dock.tasks.message.text()
     taught = workspace.document.model
     assert taught.folder == tmp_path / "taught-1"
-    assert len(taught.description.training.learnt_boxes(workspace.key)) == 1
+    [learnt] = (
+        s for s in taught.description.training.learnt_from if s.fingerprint == workspace.key
+    )
+    assert len(learnt.boxes_px) == 1

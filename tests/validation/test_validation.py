@@ -167,7 +167,8 @@ def test_a_cases_answers_count_for_nothing_and_a_model_that_keeps_them_is_refuse
     assert found.tiles.tolist() == [[0, 1]]
     assert found.scores[0, 0] == pytest.approx(scores.tc[0, 1], abs=0.002) != own.score_map.tc[0, 1]
     kept = teaching.keep_taught(case, taught, model, tmp_path / "kept")
-    assert kept.description.training.learnt_boxes(slide.fingerprint) == [(0, 0, 512, 512)]
+    last = kept.description.training.learnt_from[-1]
+    assert (last.fingerprint, last.boxes_px) == (slide.fingerprint, ((0, 0, 512, 512),))
     for learnt in (kept, taught):  # The second has no record, like one that 0.3.0 kept.
         with pytest.raises(UltraError, match="learnt from every one"):
             finish(gather([path], model=learnt))
