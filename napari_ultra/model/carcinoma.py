@@ -25,6 +25,8 @@ _NEWTON_STEPS = 12
 _COUNTED, _COUNTED_LOW, _COUNTED_HIGH = (0.25, 0.6), (0.7, 0.9), (0.02, 0.06)
 # Benign breast seldom fills more of a tile than this with epithelium.
 _CROWDED_FROM = 0.35
+# But adenosis can. So crowding adds this much at most to the logit: it only settles doubt.
+_MOST_FOR_CROWDING = 1.0
 
 
 def crowding(epithelium: np.ndarray) -> np.ndarray:
@@ -85,7 +87,7 @@ class Classifier:
         """Less is assumed from the look of tissue that is less familiar."""
         look = linear(self._weights, "carcinoma.prior", np.column_stack([points, features.guess]))
         crowded = self._weights.get("carcinoma.crowding", 0) * crowding(features.likely)
-        return look[:, 0] / np.maximum(unfamiliarity, 1) + crowded
+        return look[:, 0] / np.maximum(unfamiliarity, 1) + crowded.clip(max=_MOST_FOR_CROWDING)
 
     def _distances(self, points: np.ndarray) -> np.ndarray:
         squares = np.square(points).sum(axis=1)[:, None] + np.square(self._points).sum(axis=1)

@@ -50,10 +50,11 @@ def test_tc_is_the_epithelium_or_none_of_it_and_in_doubt_the_interval_spans_both
     assert benign.tc == benign.tc_high == 0
 
 
-def test_much_epithelium_speaks_for_carcinoma_and_little_does_not_speak_against_it(unsure):
+def test_much_epithelium_speaks_a_little_for_carcinoma_and_little_not_against_it(unsure):
     model = replace(unsure, weights=unsure.weights | {"carcinoma.crowding": np.array([10.0])})
-    tiles = np.concatenate([rows(TUMOUR, 1, area, guess=-1) for area in (0.02, 0.3, 0.65)])
-    assert model.predict(tiles).findings.carcinoma == pytest.approx(expit([-1, -1, 2]), abs=0.002)
+    tiles = np.concatenate([rows(TUMOUR, 1, area, guess=-1) for area in (0.02, 0.3, 0.4, 0.9)])
+    chances = model.predict(tiles).findings.carcinoma
+    assert chances == pytest.approx(expit([-1, -1, -0.5, 0]), abs=0.002)
 
 
 def test_without_epithelium_the_score_is_exactly_0(unsure):
