@@ -12,6 +12,7 @@ from scipy.optimize import brentq
 from scipy.special import expit
 from torch import Tensor
 from torch.nn import functional
+from torch.optim.swa_utils import AveragedModel
 
 from napari_ultra.model.levelling import levelled
 from napari_ultra.progress import Progress, Work
@@ -32,7 +33,11 @@ _TRUST_IN_QUADRANTS = 0.7
 def train_segmenter(
     fields: Sequence[Field], settings: Settings, run: Path, device: str
 ) -> Work[tuple[Segmenter, Mosaics]]:
-    """The first round sees only sources with masks; later ones also what it has model-labelled."""
+    """The first round sees only sources with masks; later ones also what it has model-labelled.
+
+    The result is the mean of the rounds' weights. The last round alone fits its sources best, but
+    has unlearnt cells that they lack, such as those of lobular carcinoma.
+    """
     torch.manual_seed(settings.seed)
     network = Segmenter(settings.backbone)
     load_imagenet(network.backbone, settings.backbone)
@@ -42,12 +47,15 @@ def train_segmenter(
     fields = [field for field in fields if field.source != "artefact"]
     masked = [field for field in fields if field.quadrants is None]
     mosaics = Mosaics(masked, draw_chances(masked), settings)
+    mean = AveragedModel(network, use_buffers=True)
     for number, one in enumerate(settings.rounds, 1):
         if number > 1:
             work = _read_all(network, fields, settings)
             logits = yield from kept(run / f"labels{number}.npz", work)
             mosaics = _completed(fields, logits, settings)
         yield from _train(f"round{number}", network, mosaics, one, run)
+        mean.update_parameters(network)
+    network.load_state_dict(mean.module.state_dict())
     return network, mosaics
 
 

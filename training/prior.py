@@ -29,17 +29,23 @@ def fit_prior(examples: Arrays) -> Arrays:
     """The weights named `carcinoma.*`: the sum of the segmenter's logit and a linear model's."""
     epithelium, benign, carcinoma = examples["targets"].T
     rows = (epithelium >= _LEAST_EPITHELIUM) & (benign + carcinoma > 0)
-    roots = np.sqrt(Features.of(examples["features"][rows]).general)
+    features, is_carcinoma = Features.of(examples["features"][rows]), (carcinoma > benign)[rows]
+    roots = np.sqrt(features.general)
     mean, deviation = roots.mean(axis=0), roots.std(axis=0) + 0.01
     weights = ((benign + carcinoma)[rows] / epithelium[rows]) * np.sqrt(epithelium[rows])
+    weights /= weights.mean()
+    # A mean of networks is too timid, and the first of them saw no benign epithelium.
+    guess = LogisticRegression().fit(features.guess[:, None], is_carcinoma, weights)
     # The whole tile's features are left to teaching: here they would name the source.
     under_mask = ((roots - mean) / deviation)[:, TISSUE_WIDTH:]
     linear = LogisticRegression(C=_INVERSE_PENALTY, max_iter=1000).fit(
-        under_mask, (carcinoma > benign)[rows], weights / weights.mean()
+        under_mask, is_carcinoma, weights
     )
     return {
         "carcinoma.mean": mean,
         "carcinoma.deviation": deviation,
-        "carcinoma.prior.weight": np.r_[np.zeros(TISSUE_WIDTH), linear.coef_[0], 1][None],
-        "carcinoma.prior.bias": linear.intercept_,
+        "carcinoma.prior.weight": np.r_[np.zeros(TISSUE_WIDTH), linear.coef_[0], *guess.coef_][
+            None
+        ],
+        "carcinoma.prior.bias": linear.intercept_ + guess.intercept_,
     }

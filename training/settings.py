@@ -24,10 +24,10 @@ class Settings:
     batch_size: int = 8
     # What the sources leave unknown is model-labelled anew after each round but the last.
     rounds: tuple[Round, ...] = (
-        Round(300),
-        Round(800),
-        Round(3000, large_steps=250),
-        Round(2400, large_steps=150, learning_rate=3e-4, camera_share=0.45),
+        Round(500),
+        Round(1500, camera_share=0.25),
+        Round(2400, large_steps=200, camera_share=0.45),
+        Round(12000, large_steps=600, learning_rate=4e-4, camera_share=0.45),
     )
     weight_decay: float = 0.05
     mosaic_share: float = 0.4
@@ -41,7 +41,7 @@ class Settings:
     prior_tiles: int = 1200
     spoiled_tiles: int = 3000
     edge_tiles: int = 500
-    gate_steps: int = 1800
+    gate_steps: int = 2500
     seed: int = 0
 
     @property

@@ -16,7 +16,7 @@ from napari_ultra.model.views import MASK_CELL_PX
 # Logits: (n, y, x) of any epithelium in each square of 16 px, and (n,) of a flaw or strange tissue.
 OUTPUTS = ["epithelium", "amiss"]
 # One square at this chance is enough, so that a few cells pass as surely as a mass.
-_LEAST_EPITHELIUM, _LEAST_AMISS = 0.25, 0.1
+_LEAST_EPITHELIUM, _LEAST_AMISS = 0.3, 0.1
 
 
 def gate_view(tile: np.ndarray) -> np.ndarray:

@@ -40,10 +40,10 @@ def test_the_built_in_models_share_files_that_fit_in_a_wheel(model, fast):
     assert sum(path.stat().st_size for path in SHIPPED_MODEL.parent.glob("*/*")) < 90e6
 
 
-def test_a_faded_stain_scores_as_the_clean_picture_and_soft_focus_nearly(model, carcinoma):
+def test_a_faded_stain_and_soft_focus_score_as_the_clean_picture(model, carcinoma):
     clean = predict(model, carcinoma)
     assert clean.tc.mean() > 0.2
-    for spoiled, most in ((255 * (carcinoma / 255) ** 0.5, 0.02), (blurred(carcinoma, 1.2), 0.08)):
+    for spoiled, most in ((255 * (carcinoma / 255) ** 0.5, 0.02), (blurred(carcinoma, 1.2), 0.05)):
         seen = predict(model, spoiled)
         assert not seen.findings.reason.any()
         assert seen.tc.mean() == pytest.approx(clean.tc.mean(), abs=most)

@@ -23,7 +23,7 @@ CONTAINERS = [
     pytest.param(
         "generic/CMU-1-Small-Region.webp.tiff",
         marks=pytest.mark.xfail(
-            reason="WebP's smoothing moves the model by 4 points: see the model card",
+            reason="WebP's smoothing moves the model by 3 points: see the model card",
             raises=AssertionError,
             strict=True,
         ),

@@ -153,6 +153,9 @@ def test_a_patient_is_not_drawn_whose_unscored_case_taught_the_model(tmp_path, m
 
 
 def test_a_cases_answers_count_for_nothing_and_a_model_that_keeps_them_is_refused(tmp_path, model):
+    # In doubt about every tile, so that one answer moves the next.
+    prior = {name: 0 * each for name, each in model.weights.items() if "carcinoma.prior" in name}
+    model = replace(model, weights=model.weights | prior)
     pixels = open_slide(sample_slide_path()).read_region(
         *layout.TUMOUR_FOCI[0][:2], 1024, 512, (1024, 512)
     )
@@ -163,7 +166,7 @@ def test_a_cases_answers_count_for_nothing_and_a_model_that_keeps_them_is_refuse
     taught = teaching.taught_model(case := Case((own,)), model)
     own = teaching.reread(own, taught, teaching.teaching_of(case, model))
     path = saved(tmp_path / "a.ultracase", own)
-    ((found,),) = finish(gather([path])).patients
+    ((found,),) = finish(gather([path], at_hand=[model])).patients
     assert found.tiles.tolist() == [[0, 1]]
     assert found.scores[0, 0] == pytest.approx(scores.tc[0, 1], abs=0.002) != own.score_map.tc[0, 1]
     kept = teaching.keep_taught(case, taught, model, tmp_path / "kept")
