@@ -20,7 +20,6 @@ from napari_ultra.core.errors import UltraError
 from napari_ultra.core.files import readable, require_writable
 from napari_ultra.core.threads import map_ahead
 from napari_ultra.model.devices import choose_device
-from napari_ultra.model.filling import NARROWEST_SHARE
 from napari_ultra.model.folder import require_free
 from napari_ultra.model.model import Model
 from napari_ultra.model.views import MASK_CELL_PX
@@ -29,6 +28,7 @@ from napari_ultra.scoring import RefusedError, Runtime, Tile, load_runtime, read
 from napari_ultra.scoring.grid import TileGrid
 from napari_ultra.scoring.regions import excluded_area
 from napari_ultra.scoring.screening import screen
+from napari_ultra.scoring.tiles import LEAST_READ_SHARE
 from napari_ultra.slides import UnreadableError, is_glass, tissue_share
 from napari_ultra.ultra.lessons import Lesson, Marks
 from napari_ultra.ultra.teach import Taught, teach_model
@@ -122,7 +122,7 @@ def _sheet(
         notes.append(f"{section.name}: its verdicts were given on other tiles, and are left out.")
         verdicts = {}
     # A sliver is read from further in, so its marks would not lie on its pixels.
-    wide, high = (np.diff(e) >= NARROWEST_SHARE * e[1] for e in (grid.x_edges_px, grid.y_edges_px))
+    wide, high = (np.diff(e) >= LEAST_READ_SHARE * e[1] for e in (grid.x_edges_px, grid.y_edges_px))
     usable = np.outer(high, wide)
     for tile, verdict in verdicts.items():
         usable[tile] &= verdict.tc is not None

@@ -2,9 +2,12 @@
 
 import numpy as np
 
-from napari_ultra.model.filling import NARROWEST_SHARE, mirror_filled
+from napari_ultra.model.filling import mirror_filled
 from napari_ultra.scoring.grid import Tile, TileGrid
 from napari_ultra.slides import Slide
+
+# Of a tile's side. A narrower strip cuts up the glands, and benign ones then read as carcinoma.
+LEAST_READ_SHARE = 1 / 4
 
 
 def read_tile(slide: Slide, grid: TileGrid, row: int, col: int, tile_px: int) -> np.ndarray:
@@ -29,6 +32,6 @@ def placed_mask(mask: np.ndarray, grid: TileGrid, tile: Tile) -> np.ndarray:
 
 def _box_read(grid: TileGrid, tile: Tile) -> tuple[float, float, float, float]:
     x_px, y_px, width_px, height_px = grid.box(*tile)
-    left_px = min(max(grid.tile_width_px * NARROWEST_SHARE - width_px, 0), x_px)
-    up_px = min(max(grid.tile_height_px * NARROWEST_SHARE - height_px, 0), y_px)
+    left_px = min(max(grid.tile_width_px * LEAST_READ_SHARE - width_px, 0), x_px)
+    up_px = min(max(grid.tile_height_px * LEAST_READ_SHARE - height_px, 0), y_px)
     return x_px - left_px, y_px - up_px, width_px + left_px, height_px + up_px

@@ -59,6 +59,12 @@ def test_a_tile_cut_by_the_edge_is_not_diluted(extra_px):
     assert scored(slide_of(pixels)).tc[:, 1].tolist() == [1, 1]
 
 
+def test_a_sliver_is_read_with_a_quarter_of_a_tile():
+    slide = slide_of(pixels := speckled(65, 64))
+    grid = new_score_map(slide, paint_runtime().model).grid
+    assert np.array_equal(read_tile(slide, grid, 0, 1, 64)[:, :16], pixels[:, -16:])
+
+
 def test_a_whole_tile_at_the_model_s_spacing_is_its_own_pixels():
     slide = slide_of(pixels := speckled(192, 128))
     grid = new_score_map(slide, paint_runtime().model).grid
