@@ -16,6 +16,8 @@ FRINGE_TC = 0.02
 _NEIGHBOURS = np.ones((3, 3), bool)
 # An outline never quite holds the DCIS that it is drawn round.
 _LEAST_SHARE_LEFT = 0.1
+# A thinner sliver at the image's edge holds no cell: its score is that of the tissue beside it.
+_LEAST_SHARE_ON_IMAGE = 0.02
 
 
 def find_foci(
@@ -26,13 +28,13 @@ def find_foci(
     `confirmed` tiles count however little they hold.
     """
     tc = np.where(reviewed.state == TileState.SCORED, reviewed.tc, 0)
-    seeds = tc >= FOCUS_TC
+    grid, side = reviewed.grid, reviewed.mask_side or 8
+    seeds = (tc >= FOCUS_TC) & (grid.overlap_mm2() >= _LEAST_SHARE_ON_IMAGE * grid.tile_mm2)
     for tile in confirmed:
         seeds[tile] = tc[tile] > 0
     tiles = np.argwhere(seeds | (ndimage.binary_dilation(seeds, _NEIGHBOURS) & (tc >= FRINGE_TC)))
     if not len(tiles):
         return {}
-    grid, side = reviewed.grid, reviewed.mask_side or 8
     cells = np.ones((len(tiles), side, side), bool)
     for index, (row, col) in enumerate(tiles.tolist()):
         mask = reviewed.masks.get((row, col))
