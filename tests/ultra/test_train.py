@@ -1,3 +1,4 @@
+import gc
 import shutil
 import sys
 import tempfile
@@ -145,5 +146,6 @@ def test_a_device_that_is_not_there_is_refused(miniature, tmp_path, device):
 )
 def test_a_wrong_recipe_is_refused(tmp_path, text, message):
     (tmp_path / "recipe.toml").write_text(text)
+    gc.collect()  # Other tests' finalisers would find no stack left in the deep case.
     with pytest.raises(UltraError, match=message):
         read_recipe(tmp_path / "recipe.toml")
