@@ -41,11 +41,10 @@ def fit_prior(examples: Arrays) -> Arrays:
     linear = LogisticRegression(C=_INVERSE_PENALTY, max_iter=1000).fit(
         under_mask, is_carcinoma, weights
     )
+    weight = np.r_[np.zeros(TISSUE_WIDTH), linear.coef_[0], guess.coef_[0]]
     return {
         "carcinoma.mean": mean,
         "carcinoma.deviation": deviation,
-        "carcinoma.prior.weight": np.r_[np.zeros(TISSUE_WIDTH), linear.coef_[0], *guess.coef_][
-            None
-        ],
+        "carcinoma.prior.weight": weight[None],
         "carcinoma.prior.bias": linear.intercept_ + guess.intercept_,
     }

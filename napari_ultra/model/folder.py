@@ -78,8 +78,6 @@ def save_model(model: Model, folder: Path) -> Model:
             shutil.copyfile(path, draft / _BACKBONE_FOLDER / path.name)
         changes = {"checksums": checksums, "files_in": None}
         write_description(model.description.model_copy(update=changes), draft)
-        if folder.exists():
-            folder.rmdir()
     return load_model(folder)
 
 

@@ -6,6 +6,7 @@ from napari_ultra.mil import Applied, Study
 from napari_ultra.mil.advice import chance_auc
 from napari_ultra.mil.labels import label_word
 
+_MOST_NAMED = 10
 COLUMNS = {
     "Classifier": "A diamond marks the frontier: no other is both more accurate and more stable",
     "AUC": "How well it ranks unseen bags: 1 is perfect, 0.5 is chance",
@@ -52,11 +53,12 @@ def record_text(study: Study, classifier: str) -> str:
     )
 
 
-def wrong_bags_text(study: Study, classifier: str, most: int = 10) -> str:
+def wrong_bags_text(study: Study, classifier: str) -> str:
     """Names the first bags that it calls wrongly."""
     names = [study.bags[bag].name for bag in study.wrong_bags(classifier)]
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return f"Bags that {classifier} calls wrongly: {', '.join(names[:most]) or 'none'}{more}."
+    named, rest = names[:_MOST_NAMED], names[_MOST_NAMED:]
+    more = f" and {len(rest)} more" if rest else ""
+    return f"Bags that {classifier} calls wrongly: {', '.join(named) or 'none'}{more}."
 
 
 def summary_rows(study: Study, frontier_mark: str = "◆") -> list[list[str]]:

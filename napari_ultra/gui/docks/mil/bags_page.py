@@ -168,10 +168,8 @@ class BagsPage(Panel):
             self.tasks.start(one_step("Looking", partial(folder_sources, folder)), self._add)
 
     def _add_table(self) -> None:
-        path, question = (
-            ask_for_table(self),
-            "A feature table replaces the bags in the list. Go on?",
-        )
+        path = ask_for_table(self)
+        question = "A feature table replaces the bags in the list. Go on?"
         with self.tasks.reporting():
             if path and is_slide_list(path):
                 reading = one_step("Reading", partial(listed_sources, path))
